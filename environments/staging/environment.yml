@@ -1,0 +1,21 @@
+---
+# Overrides baobab.yml. The VMs are in terraform/environments/staging; see docs/proxmox.md.
+
+# The endpoint comes from terraform.tfvars, and the token from TF_VAR_proxmox_api_token.
+platform:
+  kind: proxmox
+  # A copy of /etc/pve/pve-root-ca.pem, unless the system already trusts the node's certificate.
+  # ca_file: pve-root-ca.pem
+
+dns:
+  zone: staging.lab.example
+  # records:
+  #   - {name: wiki, type: CNAME, value: app1}
+
+# Instead of exporting the token, name its source; see docs/secrets.md.
+# vault:
+#   file: "environments/{env}/inventory/group_vars/all/vault.yml"
+#   password_file: ~/.vault-pass
+# secrets:
+#   TF_VAR_proxmox_api_token: {vault: vault_proxmox_api_token}
+#   TF_HTTP_PASSWORD: {command: [pass, show, lab/git]}

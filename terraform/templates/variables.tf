@@ -1,0 +1,66 @@
+variable "proxmox_endpoint" {
+  description = "The URL of the Proxmox API, such as https://pve.example:8006."
+  type        = string
+
+  validation {
+    condition     = can(regex("^https://[^/\\s]+/?$", var.proxmox_endpoint))
+    error_message = "proxmox_endpoint must look like https://HOST:8006, with no path."
+  }
+}
+
+variable "proxmox_api_token" {
+  description = "The API token, as USER@REALM!ID=SECRET. Set TF_VAR_proxmox_api_token; never put it in a file."
+  type        = string
+  sensitive   = true
+  ephemeral   = true
+
+  validation {
+    condition     = can(regex("^[^\\s=]+@[^\\s=!]+![^\\s=]+=\\S+$", var.proxmox_api_token))
+    error_message = "TF_VAR_proxmox_api_token must look like USER@REALM!ID=SECRET, with no PVEAPIToken= before it."
+  }
+}
+
+variable "node" {
+  description = "The Proxmox node that holds the templates, such as pve1."
+  type        = string
+}
+
+variable "image_storage" {
+  description = "A file storage with the content type Import enabled, such as local."
+  type        = string
+}
+
+variable "storage" {
+  description = "The storage for the templates' disks, such as local-lvm."
+  type        = string
+}
+
+variable "bridge" {
+  description = "The bridge of the templates' network card, such as vmbr0. Each clone sets its own."
+  type        = string
+}
+
+variable "templates" {
+  description = "The templates, by name: a VM id, the URL of an uncompressed qcow2 cloud image, and its SHA-512."
+  type        = map(object({ vm_id = number, url = string, sha512 = string }))
+
+  validation {
+    condition     = alltrue([for name in keys(var.templates) : can(regex("^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", name))])
+    error_message = "A template's name has only lowercase letters, digits and inner hyphens."
+  }
+
+  validation {
+    condition     = length(distinct([for template in var.templates : template.vm_id])) == length(var.templates)
+    error_message = "Each template needs a VM id of its own."
+  }
+
+  validation {
+    condition     = alltrue([for template in var.templates : can(regex("^https?://\\S+\\.qcow2$", template.url))])
+    error_message = "Each url must be that of an uncompressed image, ending in .qcow2."
+  }
+
+  validation {
+    condition     = alltrue([for template in var.templates : can(regex("^[0-9a-f]{128}$", template.sha512))])
+    error_message = "Each sha512 must be 128 hex digits. Copy it from the SHA512SUMS file beside the image."
+  }
+}
