@@ -80,6 +80,8 @@ class Lab:
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
             "TF_CLI_CONFIG_FILE": cli_config,
+            # Making a certificate at each of the provider's many starts is slow.
+            "TF_DISABLE_PLUGIN_TLS": "1",
             "STANDIN_DIR": str(self.cluster),
             "TF_VAR_proxmox_api_token": TOKEN,
             "TF_VAR_domain": "lab.example",
