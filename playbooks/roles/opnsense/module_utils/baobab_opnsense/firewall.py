@@ -1,0 +1,152 @@
+"""OPNsense's calls. Most of its failures come with HTTP 200, so every reply is checked."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from .api import Api, ForbiddenError
+from .model import KINDS, Entry, Kind, OpnsenseError
+
+UNBOUND_POLLS = 10
+UNBOUND_POLL_SECONDS = 1.0
+
+_LOAD_ERROR = re.compile(r"error.*loading the rules|rules\.debug", re.IGNORECASE)
+
+
+class Firewall:
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self.warnings: list[str] = []
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+    def entries(self) -> list[Entry]:
+        return [entry for kind in KINDS for entry in self._list(kind)]
+
+    def _list(self, kind: Kind) -> list[Entry]:
+        # Not search_*: by version, that leaves out rules or gives labels in place of values.
+        node: Any = self.api.get(f"{kind.base}/get")
+        try:
+            for key in kind.listing:
+                node = node[key]
+            return [Entry(kind, _flatten(fields), uuid) for uuid, fields in (node or {}).items()]
+        except (AttributeError, KeyError, TypeError):
+            raise OpnsenseError(f"{kind.base}/get gave a reply of an unknown form") from None
+
+    def add(self, entry: Entry) -> str:
+        """Create an entry and return its UUID. One that had a UUID gets it back."""
+        call = f"set_{entry.kind.noun}/{entry.uuid}" if entry.uuid else f"add_{entry.kind.noun}"
+        reply = self._save(f"{entry.kind.base}/{call}", {entry.kind.key: entry.fields})
+        return str(reply.get("uuid", entry.uuid))
+
+    def update(self, uuid: str, entry: Entry) -> None:
+        kind = entry.kind
+        fields = {field: entry[field] for field in kind.fields}
+        self._save(f"{kind.base}/set_{kind.noun}/{uuid}", {kind.key: fields})
+
+    def delete(self, entry: Entry) -> None:
+        self._delete(f"{entry.kind.base}/del_{entry.kind.noun}/{entry.uuid}")
+
+    def find_category(self, name: str) -> str | None:
+        reply = self.api.post("firewall/category/search_item", {"current": 1, "rowCount": -1})
+        if "rows" not in reply:
+            raise OpnsenseError(f"cannot list the categories: {_reasons(reply)}")
+        return next((row["uuid"] for row in reply["rows"] if row["name"] == name), None)
+
+    def add_category(self, name: str) -> str:
+        body = {"category": {"name": name, "auto": "0"}}
+        return str(self._save("firewall/category/add_item", body)["uuid"])
+
+    def delete_category(self, uuid: str) -> None:
+        self._delete(f"firewall/category/del_item/{uuid}")
+
+    def reload_filter(self, *, aliases: bool) -> None:
+        earlier = self._load_errors()
+        if aliases:
+            self._activate("firewall/alias/reconfigure")
+        self._activate("firewall/filter/apply")
+        errors = self._load_errors()
+        if new := errors - earlier:
+            raise OpnsenseError(f"pf rejected the rules: {min(new)[0]}")
+        if errors:
+            self.warn(f"OPNsense still shows an earlier error: {min(errors)[0]}")
+
+    def unbound_status(self) -> str:
+        return str(self.api.get("unbound/service/status").get("status", "unknown"))
+
+    def reload_unbound(self, *, must_run: bool) -> None:
+        self._activate("unbound/service/reconfigure")
+        if not must_run:
+            return
+        for _ in range(UNBOUND_POLLS):
+            if self.unbound_status() == "running":
+                return
+            time.sleep(UNBOUND_POLL_SECONDS)
+        raise OpnsenseError("Unbound did not start again; see its log on the firewall")
+
+    def _load_errors(self) -> set[tuple[str, str]]:
+        try:
+            return set(_find_load_errors(self.api.get("core/system/status")))
+        except ForbiddenError as error:
+            self.warn(f"cannot tell whether pf accepted the rules: {error}")
+            return set()
+
+    def _save(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
+        reply = self.api.post(path, body)
+        if reply.get("result") != "saved":
+            raise OpnsenseError(f"OPNsense refused it: {_reasons(reply)}")
+        return reply
+
+    def _delete(self, path: str) -> None:
+        reply = self.api.post(path)
+        if reply.get("result") not in ("deleted", "not found"):
+            raise OpnsenseError(f"OPNsense refused it: {_reasons(reply)}")
+
+    def _activate(self, path: str) -> None:
+        reply = self.api.post(path)
+        if str(reply.get("status")).strip().lower() != "ok":
+            raise OpnsenseError(f"{path} failed: {_reasons(reply)}")
+
+
+def _flatten(fields: dict[str, Any]) -> dict[str, str]:
+    """Turn `get`'s option tables into the selected keys that `set` takes."""
+    flat = {}
+    for name, value in fields.items():
+        if isinstance(value, dict | list):
+            # PHP writes a table whose keys are 0, 1, … as a list.
+            options = value.items() if isinstance(value, dict) else enumerate(value)
+            keys = [str(key) for key, option in options if _is_selected(option)]
+            flat[name] = ("\n" if name == "content" else ",").join(keys)
+        else:
+            flat[name] = "" if value is None else str(value)
+    return flat
+
+
+def _is_selected(option: Any) -> bool:
+    return isinstance(option, dict) and option.get("selected") in (1, "1")
+
+
+def _reasons(reply: dict[str, Any]) -> str:
+    validations = reply.get("validations")
+    if not validations or not isinstance(validations, dict):
+        return f"it answered {reply}"
+    return "; ".join(
+        f"{field}: {' '.join(texts) if isinstance(texts, list) else texts}"
+        for field, texts in validations.items()
+    )
+
+
+def _find_load_errors(node: Any) -> Iterator[tuple[str, str]]:
+    """pf's complaints and their times, at any depth: the reply's form is not documented."""
+    if isinstance(node, list):
+        node = dict(enumerate(node))
+    if isinstance(node, dict):
+        for value in node.values():
+            if isinstance(value, str) and _LOAD_ERROR.search(value):
+                yield value, str(node.get("timestamp", ""))
+            yield from _find_load_errors(value)
