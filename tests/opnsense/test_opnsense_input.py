@@ -1,0 +1,124 @@
+"""Bad variables and bad access are refused, by name, before the first write."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from opnsense_lab import WEB, Lab, rule
+from server import PRIVILEGES, TLS_NAME, make_certificates
+
+
+@pytest.mark.parametrize(
+    ("alias", "message"),
+    [
+        ({"name": "a-b", "ports": [1]}, "only letters, digits and _"),
+        ({"name": "x" * 24, "ports": [1]}, "has 32 characters.*opnsense_alias_prefix"),
+        ({"name": "controller", "ports": [1]}, "reserved"),
+        (WEB, "defined twice"),
+        ({"name": "x"}, "either ports, or"),
+        ({"name": "x", "ports": [1], "hosts": ["app1"]}, "either ports, or"),
+        ({"name": "x", "ports": ["90-80"]}, "not one port"),
+        ({"name": "x", "ports": [65536]}, "not one port"),
+        ({"name": "x", "groups": ["wbe"]}, "no group 'wbe'; it has spare, web"),
+        ({"name": "x", "hosts": ["app9"]}, "no host 'app9'"),
+        ({"name": "x", "hosts": ["nas"]}, "nas has no IP address"),
+        ({"name": "x", "addresses": ["10.0.0.1/24"]}, "has host bits set"),
+        ({"name": "x", "addresses": ["10.0.0.1\n0.0.0.0/0"]}, "does not appear to be"),
+    ],
+)
+def test_a_bad_alias_is_refused(lab: Lab, alias: dict[str, Any], message: str) -> None:
+    with lab.refuses(message):
+        lab.up(aliases=[WEB, alias])
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ({"name": "bare"}, "missing required arguments: destination, source"),
+        (rule(source=None), "source"),
+        (rule(source=[]), "rule web: source: it is empty"),
+        (rule(destination=""), "rule web: destination: it is empty"),
+        (rule(destination_prot=22), "destination_prot"),
+        (rule("a] b"), "a name may hold only"),
+        (rule("controller"), "reserved"),
+        (rule(destination_port=22), "needs the protocol"),
+        (rule(protocol="TCP", destination_port=[80, 443]), "not one port"),
+        (rule(protocol="TCP", destination_port=0), "not one port"),
+        (rule(protocol="TCP", destination_port=None), "destination_port: it is empty"),
+        (rule(interface=None), "'interface'"),
+        (rule(source=["10.0.0.1", "lan"]), "put addresses in an alias"),
+        (rule(source=["lan", "opt1"], source_not=True), "needs a single target"),
+        (rule(source="10.0.0.1", destination="fd00::1"), "one IP family"),
+        (rule(source="10.0.0.1", ipprotocol="inet46"), "one IP family"),
+        (rule(description="a\nb"), "one line"),
+        (rule(description="x" * 250), "over 255"),
+    ],
+)
+def test_a_bad_rule_is_refused(lab: Lab, bad: dict[str, Any], message: str) -> None:
+    with lab.refuses(message):
+        lab.up(rules=[bad])
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"zones": [""]}, "not a zone's name"),
+        ({"zones": ["."]}, "not a zone's name"),
+        ({"dns_servers": []}, "no DNS server"),
+        ({"dns_servers": ["dns1"]}, "'dns1' does not appear to be"),
+        ({"owner": "a b"}, "baobab_env 'a b'"),
+        ({"owner": "2nd"}, "set opnsense_alias_prefix"),
+        ({"first_sequence": 1}, "must be from 1000"),
+        ({"controller_addresses": ["laptop"]}, "opnsense_controller_addresses"),
+        ({"url": "http://127.0.0.1"}, "must have the form"),
+        ({"url": "https://user:password@127.0.0.1"}, "must have the form"),
+        ({"url": "https://127.0.0.1:port"}, "must have the form"),
+        ({"api_secret": ""}, "no API key"),
+        ({"api_secret": "wrong"}, "refused the API key"),
+        ({"ca_file": ""}, "not trusted"),
+        ({"ca_file": "/nonexistent/ca.pem"}, "cannot use opnsense_ca_file"),
+        ({"tls_name": "other.test"}, "not trusted.*other.test"),
+    ],
+)
+def test_a_bad_setting_is_refused(lab: Lab, overrides: dict[str, Any], message: str) -> None:
+    with lab.refuses(message):
+        lab.up(**overrides)
+
+
+def test_a_certificate_from_another_ca_gets_no_request(lab: Lab, tmp_path: Path) -> None:
+    make_certificates(tmp_path)
+    with lab.refuses("not trusted"):
+        lab.up(ca_file=str(tmp_path / "ca.pem"))
+    assert lab.server.requests == []
+
+
+def test_the_certificate_can_be_checked_against_a_name(lab: Lab) -> None:
+    assert lab.up(tls_name=TLS_NAME).changed
+
+
+def test_a_name_of_the_greatest_length_is_accepted(lab: Lab) -> None:
+    lab.up(aliases=[WEB, {"name": "x" * 23, "ports": [1]}])
+    assert len(lab.live("alias", f"staging_{'x' * 23}")["name"]) == 31
+
+
+@pytest.mark.parametrize("privilege", sorted(set(PRIVILEGES.values()) - {"page-system-status"}))
+def test_a_missing_privilege_is_named(lab: Lab, privilege: str) -> None:
+    lab.server.privileges.remove(privilege)
+    with lab.refuses(f"needs the privilege {privilege}"):
+        lab.up()
+
+
+def test_without_the_status_privilege_a_run_works_and_warns(lab: Lab) -> None:
+    lab.server.privileges.remove("page-system-status")
+    (warning,) = lab.up().warnings
+    assert "page-system-status" in warning
+
+
+def test_forwarding_needs_a_running_unbound(lab: Lab) -> None:
+    lab.firewall.unbound = "disabled"
+    with lab.refuses("Unbound is disabled"):
+        lab.up()
+    assert lab.up(zones=[]).reloaded == {"alias", "rule"}
