@@ -1,0 +1,31 @@
+---
+- name: Log in afresh
+  ansible.builtin.ping:
+  vars:
+    ansible_control_path: none
+    # Mitogen has no control path, but opens a new connection when any setting differs.
+    ansible_ssh_timeout: 31
+  register: baseline_login
+  ignore_unreachable: true
+
+- name: Undo the change over the connection that is still open
+  when: baseline_login is unreachable
+  block:
+    - name: Put back the keys and sshd's settings
+      ansible.builtin.command:
+        argv: "{{ ['cp', item.backup_file, item.dest] if 'backup_file' in item else ['rm', item.dest] }}"
+      loop: "{{ [baseline_keys_file, baseline_sshd_file] | selectattr('checksum', 'defined') | select('changed') }}"
+      loop_control:
+        label: "{{ item.dest }}"
+      changed_when: true
+
+    - name: Reload sshd with its old settings
+      ansible.builtin.command: systemctl try-reload-or-restart ssh # noqa: command-instead-of-module
+      changed_when: true
+
+    - name: Stop at a change that would lock you out
+      ansible.builtin.fail:
+        msg: >-
+          With the new keys and SSH settings a fresh login failed, so the old ones were put back.
+          Add the public half of the key that you log in with to baseline_authorized_keys.
+          SSH said: {{ baseline_login.msg }}

@@ -1,0 +1,27 @@
+---
+- name: Write the firewall's rules
+  ansible.builtin.template:
+    src: firewall.nft.j2
+    dest: /etc/baseline-firewall.nft
+    owner: root
+    group: root
+    mode: "0644"
+    validate: /usr/sbin/nft --check --file %s
+  notify: Reload the firewall
+
+- name: Install the firewall's service
+  ansible.builtin.copy:
+    src: baseline-firewall.service
+    dest: /etc/systemd/system/baseline-firewall.service
+    owner: root
+    group: root
+    mode: "0644"
+  register: baseline_firewall_unit
+
+- name: Start the firewall
+  ansible.builtin.systemd_service:
+    name: baseline-firewall
+    state: started
+    enabled: true
+    daemon_reload: "{{ baseline_firewall_unit is changed }}"
+  when: baseline_firewall_exists

@@ -1,0 +1,17 @@
+---
+# One play, because Ansible drops every later play once all the hosts of one have failed.
+- name: Configure the lab's hosts
+  hosts: baobab_hosts
+  become: true
+  gather_facts: false
+  force_handlers: true
+  roles:
+    # First, so that the lab's resolvers are there when baseline looks for them.
+    - role: dns
+      when: baobab_dns is defined and baobab_dns.group in group_names
+      tags: [dns]
+    - role: baseline
+      tags: [baseline]
+    - role: web
+      when: "'web' in group_names"
+      tags: [web]
