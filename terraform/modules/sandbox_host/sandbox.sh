@@ -88,13 +88,17 @@ remove_with_snapshots() {
 
 create_host() {
   need_values SANDBOX_{CONTAINER,HOSTNAME,NETWORK,SUBNET,IP,SSH_USER,SSH_PUBLIC_KEY}
-  local image port ports publish=() said attempt
+  local image port ports publish=() octets mac said attempt
   image=$(image)
   ensure_network
   read -ra ports <<<"${SANDBOX_PUBLISH-}"
   for port in "${ports[@]}"; do
     publish+=(--publish "$port")
   done
+
+  # The same address keeps the same MAC, so its neighbours reach a replaced host at once.
+  IFS=. read -ra octets <<<"$SANDBOX_IP"
+  printf -v mac '02:ba:%02x:%02x:%02x:%02x' "${octets[@]}"
 
   # Terraform runs no destroy step for a create that was interrupted.
   remove_with_snapshots "$SANDBOX_CONTAINER"
@@ -106,7 +110,7 @@ create_host() {
     said=$(podman run --detach --pull=never \
       --name "$SANDBOX_CONTAINER" --hostname "$SANDBOX_HOSTNAME" \
       --label "$network_label=$SANDBOX_NETWORK" \
-      --network "$SANDBOX_NETWORK" --ip "$SANDBOX_IP" "${publish[@]}" \
+      --network "$SANDBOX_NETWORK" --ip "$SANDBOX_IP" --mac-address "$mac" "${publish[@]}" \
       --dns=none --no-hosts --http-proxy=false \
       --systemd=always --cap-add NET_ADMIN,NET_RAW,AUDIT_WRITE \
       --ulimit nofile=4096:4096 --ulimit nproc=4096:4096 \

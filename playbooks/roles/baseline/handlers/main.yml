@@ -7,9 +7,3 @@
 - name: Confirm that login still works
   ansible.builtin.include_tasks: confirm_login.yml
   when: not ansible_check_mode
-
-- name: Reload the firewall
-  ansible.builtin.systemd_service:
-    name: baseline-firewall
-    state: reloaded
-  when: baseline_host.firewall != 'absent'

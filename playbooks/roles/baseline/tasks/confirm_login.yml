@@ -11,13 +11,19 @@
 - name: Undo the change over the connection that is still open
   when: baseline_login is unreachable
   block:
-    - name: Put back the keys and sshd's settings
+    - name: Put back the old keys and settings
       ansible.builtin.command:
-        argv: "{{ ['cp', item.backup_file, item.dest] if 'backup_file' in item else ['rm', item.dest] }}"
-      loop: "{{ [baseline_keys_file, baseline_sshd_file] | selectattr('checksum', 'defined') | select('changed') }}"
+        argv: [cp, "{{ item.backup_file }}", "{{ item.dest }}"]
+      loop: "{{ [baseline_keys_file, baseline_sshd_file] | selectattr('backup_file', 'defined') }}"
       loop_control:
         label: "{{ item.dest }}"
       changed_when: true
+
+    - name: Remove settings that are new
+      ansible.builtin.file:
+        path: /etc/ssh/sshd_config.d/00-baseline.conf
+        state: absent
+      when: baseline_sshd_file is changed and baseline_sshd_file.backup_file is not defined
 
     - name: Reload sshd with its old settings
       ansible.builtin.command: systemctl try-reload-or-restart ssh # noqa: command-instead-of-module

@@ -7,7 +7,7 @@
     group: root
     mode: "0644"
     validate: /usr/sbin/nft --check --file %s
-  notify: Reload the firewall
+  register: baseline_firewall_rules
 
 - name: Install the firewall's service
   ansible.builtin.copy:
@@ -18,10 +18,11 @@
     mode: "0644"
   register: baseline_firewall_unit
 
-- name: Start the firewall
+# Not a handler: a DNS server's port must be open before any host asks it.
+- name: Put the firewall's rules into force
   ansible.builtin.systemd_service:
     name: baseline-firewall
-    state: started
+    state: "{{ 'reloaded' if baseline_firewall_rules is changed or baseline_host.firewall == 'stale' else 'started' }}"
     enabled: true
     daemon_reload: "{{ baseline_firewall_unit is changed }}"
   when: baseline_firewall_exists

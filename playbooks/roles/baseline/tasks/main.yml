@@ -1,18 +1,19 @@
 ---
 - name: Check the settings
   ansible.builtin.fail:
-    msg: "{{ baseline_problem }}"
-  when: baseline_problem is truthy
+    msg: "{{ baseline_problems | join(' ') }}"
+  when: baseline_problems | length > 0
   vars:
-    baseline_problem: >-
-      {%- if baseline_user == 'root' or ansible_user | default('') == 'root' -%}
-      This role turns off root's login, which Ansible is using. Log in as an account with sudo.
-      {%- elif baseline_keys | length == 0 -%}
-      No key would be left to log in with. Set baobab_ssh_public_key or baseline_authorized_keys.
-      {%- elif baseline_bad_ports | length > 0 -%}
-      Not a port: {{ baseline_bad_ports | join(', ') }}. Write {port: 53, proto: udp, from: [10.0.0.0/24]};
-      proto and from are optional.
-      {%- endif -%}
+    baseline_problems: "{{ baseline_checks | selectattr('failed') | map(attribute='msg') }}"
+    baseline_checks:
+      - failed: "{{ 'root' in [baseline_user, ansible_user | default('')] }}"
+        msg: This role turns off root's login, which Ansible is using. Log in as an account with sudo.
+      - failed: "{{ baseline_keys | length == 0 }}"
+        msg: No key would be left to log in with. Set baobab_ssh_public_key or baseline_authorized_keys.
+      - failed: "{{ baseline_bad_ports | length > 0 }}"
+        msg: >-
+          Not a port: {{ baseline_bad_ports | join(', ') }}.
+          Write {port: 53, proto: udp, from: [10.0.0.0/24]}; proto and from are optional.
 
 # One call in place of gathering facts and asking four modules.
 - name: Look at the host
@@ -43,8 +44,7 @@
       JSON
   register: baseline_probe
   check_mode: false
-  changed_when: baseline_host.firewall == 'stale'
-  notify: Reload the firewall
+  changed_when: false
 
 # Only when one is missing, so that a run needs no mirror and no working DNS otherwise.
 - name: Install packages
@@ -73,10 +73,6 @@
 
 - name: Set up the firewall
   ansible.builtin.import_tasks: firewall.yml
-
-# Now, so that every DNS server's port is open before any host asks it.
-- name: Reload what changed
-  ansible.builtin.meta: flush_handlers
 
 - name: Use the lab's resolvers
   ansible.builtin.include_tasks: resolver.yml

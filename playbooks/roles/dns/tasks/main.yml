@@ -8,8 +8,7 @@
     test -d {{ dns_zone_dir }} || echo no-zone-dir
   register: dns_probe
   check_mode: false
-  changed_when: "'stale' in dns_probe.stdout_lines"
-  notify: Reload BIND
+  changed_when: false
 
 # Only when it is missing, so that mending BIND needs no working DNS.
 - name: Install BIND
@@ -63,12 +62,15 @@
     state: absent
   loop: "{{ dns_unlisted_files }}"
 
-- name: Start BIND
+- name: Run BIND with these files
   ansible.builtin.systemd_service:
     name: named
     state: started
     enabled: true
   when: dns_service_exists
+  register: dns_service
+  changed_when: dns_service is changed or 'stale' in dns_probe.stdout_lines
+  notify: Reload BIND
 
 - name: Serve what changed
   ansible.builtin.meta: flush_handlers
