@@ -1,0 +1,87 @@
+"""A callback plugin that reports a playbook run to baobab, as one JSON object a line."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from typing import Any
+
+from ansible.plugins.callback import CallbackBase
+
+LONGEST = 4000
+
+
+def _part(result: Any, name: str) -> Any:
+    """Ansible 2.19 gave a result's parts public names."""
+    return getattr(result, name) if hasattr(type(result), name) else getattr(result, "_" + name)
+
+
+def _last_words(outcome: Any) -> str:
+    """What a failed task said. With no_log, Ansible has already left only `censored`."""
+    items = [item for item in outcome.get("results") or [] if hasattr(item, "get") and item.get("failed")]
+    words = []
+    for source in items[:3] or [outcome]:
+        keys = ["censored", "msg", "stderr" if source.get("stderr") else "stdout", "module_stderr"]
+        words += [str(source[key]).strip()[-LONGEST:] for key in keys if source.get(key)]
+    return "\n".join(words)
+
+
+class CallbackModule(CallbackBase):  # type: ignore[misc]
+    CALLBACK_VERSION = 2.0
+    CALLBACK_TYPE = "aggregate"
+    CALLBACK_NAME = "baobab_events"
+    CALLBACK_NEEDS_ENABLED = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Taken out of the environment, so that an Ansible which a task starts doesn't report here too.
+        self._path = os.environ.pop("BAOBAB_EVENTS", None)
+        self._began: dict[str, float] = {}
+
+    def _emit(self, kind: str, **fields: Any) -> None:
+        if self._path:
+            with open(self._path, "a", encoding="ascii") as events:
+                events.write(json.dumps({"kind": kind, **fields}) + "\n")
+
+    def _result(self, result: Any, status: str) -> None:
+        host, outcome = _part(result, "host").get_name(), _part(result, "result")
+        self._emit(
+            "result",
+            host=host,
+            task=_part(result, "task").get_name(),
+            status="changed" if status == "ok" and outcome.get("changed") else status,
+            words=_last_words(outcome) if status in ("failed", "unreachable") else "",
+            seconds=time.monotonic() - self._began.get(host, time.monotonic()),
+        )
+
+    def v2_playbook_on_play_start(self, play: Any) -> None:
+        # With `serial` this is called once a batch, and the inventory is narrowed to that batch.
+        hosts = play.get_variable_manager()._inventory.get_hosts(play.hosts)
+        self._emit("play", id=play._uuid, hosts=[host.get_name() for host in hosts])
+
+    def v2_playbook_on_no_hosts_remaining(self) -> None:
+        self._emit("abort")
+
+    def v2_runner_on_start(self, host: Any, task: Any) -> None:
+        self._began[host.get_name()] = time.monotonic()
+        self._emit("task", host=host.get_name(), task=task.get_name())
+
+    def v2_runner_on_ok(self, result: Any) -> None:
+        self._result(result, "ok")
+
+    def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
+        self._result(result, "ignored" if ignore_errors else "failed")
+
+    def v2_runner_on_unreachable(self, result: Any) -> None:
+        self._result(result, "unreachable")
+
+    def v2_on_file_diff(self, result: Any) -> None:
+        outcome = _part(result, "result")
+        for source in outcome.get("results") or [outcome]:
+            if hasattr(source, "get") and source.get("diff") and source.get("changed"):
+                host, task = _part(result, "host").get_name(), _part(result, "task").get_name()
+                self._emit("diff", host=host, task=task, text=self._get_diff(source["diff"])[:LONGEST])
+
+    def v2_playbook_on_stats(self, stats: Any) -> None:
+        self._emit("stats", hosts={host: stats.summarize(host) for host in stats.processed})

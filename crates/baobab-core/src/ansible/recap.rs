@@ -1,0 +1,112 @@
+//! How a playbook run went for each host, from the callback plugin's events.
+//!
+//! Ansible exits 0 when nothing matched, and drops all later plays when every host of one has failed. So a
+//! host has succeeded only if each of its plays began for it, and the final stats have it with no failure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+
+use super::Play;
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+enum Report {
+    Play { id: String, hosts: BTreeSet<String> },
+    Task { host: String, task: String },
+    Result { host: String, task: String, status: String, words: String, seconds: f64 },
+    Diff { host: String, task: String, text: String },
+    Abort,
+    Stats { hosts: BTreeMap<String, Stats> },
+}
+
+#[derive(Debug, Default, Deserialize)]
+struct Stats {
+    changed: usize,
+    failures: usize,
+    unreachable: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Status {
+    /// With the number of tasks that changed something.
+    Good(usize),
+    Failed {
+        task: String,
+        words: String,
+        unreachable: bool,
+    },
+    NotRun,
+}
+
+#[derive(Debug, Default)]
+pub struct Recap {
+    /// Each play that began, with the hosts that it began for.
+    plays: Vec<(String, BTreeSet<String>)>,
+    batch: BTreeSet<String>,
+    cut_short: BTreeSet<String>,
+    last_failure: BTreeMap<String, (String, String)>,
+    stats: Option<BTreeMap<String, Stats>>,
+    /// By host, the tasks that changed something, with their diffs.
+    pub changed: BTreeMap<String, Vec<(String, String)>>,
+    diffs: BTreeMap<(String, String), String>,
+    /// Each task's longest time on any host.
+    pub seconds: BTreeMap<String, f64>,
+}
+
+impl Recap {
+    /// Takes in an event, and gives the host and task if one begins.
+    pub fn hear(&mut self, line: &str) -> Option<(String, String)> {
+        match serde_json::from_str(line).ok()? {
+            Report::Task { host, task } => return Some((host, task)),
+            Report::Play { id, hosts } => {
+                if self.plays.last().is_none_or(|(last, _)| *last != id) {
+                    self.plays.push((id, BTreeSet::new()));
+                }
+                self.plays.last_mut()?.1.extend(hosts.iter().cloned());
+                self.batch = hosts;
+            }
+            Report::Result { host, task, status, words, seconds } => {
+                let longest = self.seconds.entry(task.clone()).or_default();
+                *longest = seconds.max(*longest);
+                if status == "changed" {
+                    let diff = self.diffs.remove(&(host.clone(), task.clone())).unwrap_or_default();
+                    self.changed.entry(host).or_default().push((task, diff));
+                } else if status == "failed" || status == "unreachable" {
+                    self.last_failure.insert(host, (task, words));
+                }
+            }
+            Report::Diff { host, task, text } => *self.diffs.entry((host, task)).or_default() += &text,
+            Report::Abort => self.cut_short.append(&mut self.batch),
+            Report::Stats { hosts } => self.stats = Some(hosts),
+        }
+        None
+    }
+
+    pub fn finished(&self) -> bool {
+        self.stats.is_some()
+    }
+
+    /// The status of `hosts`, and of any that a play added. A `partial` run, as with tags, may leave a host
+    /// with nothing to do.
+    pub fn statuses(&self, plays: &[Play], hosts: &BTreeSet<String>, partial: bool) -> BTreeMap<String, Status> {
+        let counted = self.stats.iter().flat_map(BTreeMap::keys);
+        let status = |host: &String| {
+            let stats = self.stats.as_ref().and_then(|stats| stats.get(host));
+            let own = || plays.iter().enumerate().filter(|(_, play)| !play.idle && play.hosts.contains(host));
+            let began = own().all(|(index, _)| self.plays.get(index).is_some_and(|(_, hosts)| hosts.contains(host)));
+            match stats {
+                Some(stats) if stats.failures + stats.unreachable > 0 => {
+                    let (task, words) = self.last_failure.get(host).cloned().unwrap_or_default();
+                    Status::Failed { task, words, unreachable: stats.unreachable > 0 }
+                }
+                _ if !self.finished() || self.cut_short.contains(host) => Status::NotRun,
+                _ if !began && !(partial && self.last_failure.is_empty()) => Status::NotRun,
+                Some(stats) => Status::Good(stats.changed),
+                None if partial || own().next().is_none() => Status::Good(0),
+                None => Status::NotRun,
+            }
+        };
+        hosts.iter().chain(counted).map(|host| (host.clone(), status(host))).collect()
+    }
+}

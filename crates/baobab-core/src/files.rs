@@ -1,0 +1,113 @@
+//! Reading what people typed, and writing files whole or not at all.
+
+use std::io::{ErrorKind, Write};
+use std::path::{Component, Path, PathBuf};
+
+use fs_err::os::unix::fs::OpenOptionsExt;
+use sha2::{Digest, Sha256};
+
+use crate::error::{Result, problem};
+
+/// A UTF-8 file without its BOM and CRs, or `None` if it doesn't exist.
+pub fn read_text(path: &Path) -> Result<Option<String>> {
+    match fs_err::read_to_string(path) {
+        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            Err(problem(format!("{} is not UTF-8 text", path.display())).hint("save it as UTF-8").into())
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    write_with_mode(path, bytes.as_ref(), 0o666)
+}
+
+pub fn write_private(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    write_with_mode(path, bytes.as_ref(), 0o600)
+}
+
+/// The temporary file stands beside its target, since a rename can't cross file systems. Its leading dot
+/// hides it from Ansible, which parses every other file of an inventory folder.
+pub fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let (Some(folder), Some(name), false) = (path.parent(), path.file_name(), path.exists() && !path.is_file()) else {
+        return Err(problem(format!("can't write {}: it is not a plain file", path.display())).into());
+    };
+    fs_err::create_dir_all(folder)?;
+    let temporary = folder.join(format!(".{}.tmp", name.to_string_lossy()));
+    remove(&temporary)?;
+    let written =
+        fs_err::OpenOptions::new().write(true).create_new(true).mode(mode).open(&temporary).and_then(|mut file| {
+            file.write_all(bytes)?;
+            file.sync_all()?;
+            fs_err::rename(&temporary, &path)
+        });
+    if written.is_err() {
+        remove(&temporary)?;
+    }
+    Ok(written?)
+}
+
+/// Removes a file or a whole folder, if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => Ok(fs_err::remove_dir_all(path)?),
+        Ok(_) => Ok(fs_err::remove_file(path)?),
+        Err(_) => Ok(()),
+    }
+}
+
+/// A name beside `path` that nothing has yet. Ansible passes over names that end in `.bak`.
+pub fn backup_path(path: &Path) -> PathBuf {
+    let numbered = |number: u32| if number == 1 { ".bak".into() } else { format!(".{number}.bak") };
+    let candidates = (1..).map(|number| PathBuf::from(format!("{}{}", path.display(), numbered(number))));
+    candidates.into_iter().find(|candidate| !candidate.exists()).expect("some number is free")
+}
+
+/// A folder's entries in order; none if it doesn't exist.
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+pub fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// Resolves `.` and `..` without asking the file system, as the path may not exist yet.
+pub fn tidy(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if tidy.file_name().is_some() => drop(tidy.pop()),
+            other => tidy.push(other),
+        }
+    }
+    tidy
+}
+
+pub fn relative(path: &Path, base: &Path) -> String {
+    match pathdiff::diff_paths(path, base) {
+        Some(relative) if relative.as_os_str().is_empty() => ".".into(),
+        relative => relative.as_deref().unwrap_or(path).display().to_string(),
+    }
+}
+
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(&Sha256::digest(bytes)[..16])
+}
+
+pub fn digest_of(value: &impl serde::Serialize) -> String {
+    digest(serde_json::to_vec(value).expect("plain data"))
+}
+
+/// Stands in for the content of what is too large to read on every run.
+pub fn stamp(path: &Path) -> String {
+    let found = path.metadata().map(|found| (found.len(), found.modified().ok()));
+    format!("{} {:?}", path.display(), found.ok())
+}

@@ -1,0 +1,276 @@
+//! Reads a `vms` output, or one of another shape, into hosts.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use serde_json::{Map, Value};
+
+use super::{Host, MANAGED_GROUP, Reading};
+use crate::config::HostsShape;
+use crate::error::problem;
+use crate::event::Problem;
+use crate::names::{self, HostName};
+use crate::terraform::{Output, has_unknown, is_unknown};
+
+/// Deeper values would not come back through every YAML reader.
+const MAX_DEPTH: usize = 32;
+const NULL: &Value = &Value::Null;
+
+/// `place` says where the stack is, for messages.
+pub fn read_output(output: &Output, shape: &HostsShape, stack: &str, place: &str) -> Reading {
+    let mut reading = Reading::default();
+    let entries: Vec<(Option<&str>, &Value)> = match &output.value {
+        Value::Object(map) => map.iter().map(|(key, entry)| (Some(key.as_str()), entry)).collect(),
+        Value::Array(items) => items.iter().map(|entry| (None, entry)).collect(),
+        unknown if is_unknown(unknown) => return Reading { partial: true, ..reading },
+        _ => {
+            let wrong = problem(format!("the output {} is not a map of hosts", shape.output)).at(place);
+            reading.problems.push(wrong.hint(r#"give it the form { app1 = { ip = "10.20.0.21" } }"#));
+            return reading;
+        }
+    };
+    if output.sensitive {
+        let note =
+            format!("the output {} is sensitive, so only names, addresses, groups and aliases are used", shape.output);
+        reading.notes.push(problem(note).at(place));
+    }
+    for (key, entry) in entries.into_iter().filter(|(_, entry)| !entry.is_null()) {
+        let mut reader = Entry { shape, entry, label: key.unwrap_or("an entry").into(), reading: &mut reading, place };
+        match reader.host(key, output.sensitive) {
+            Ok(Some((name, host))) => reading.hosts.push((name, Host { stack: stack.into(), ..host })),
+            Ok(None) => {}
+            Err(wrong) => reading.problems.push(wrong.at(place)),
+        }
+    }
+    reading
+}
+
+/// An address, with or without a prefix length.
+pub fn address(text: &str) -> Option<IpAddr> {
+    let text = text.trim();
+    text.parse().ok().or_else(|| text.parse::<ipnet::IpNet>().ok().map(|network| network.addr()))
+}
+
+struct Entry<'a> {
+    shape: &'a HostsShape,
+    entry: &'a Value,
+    label: String,
+    place: &'a str,
+    reading: &'a mut Reading,
+}
+
+impl<'a> Entry<'a> {
+    /// The value at a dotted path, which is unknown if anything on the way is.
+    fn field(&self, path: &str) -> Option<&'a Value> {
+        path.split('.').try_fold(self.entry, |value, key| match value {
+            Value::Array(items) => Some(items.get(key.parse::<usize>().ok()?).unwrap_or(NULL)),
+            Value::Object(map) => map.get(key),
+            other => (other.is_null() || is_unknown(other)).then_some(other),
+        })
+    }
+
+    fn wrong(&self, what: &str, hint: &str) -> Problem {
+        problem(format!("{}: {what}", self.label)).hint(hint)
+    }
+
+    /// Reports a fault and reads on, so that one run shows them all.
+    fn or_default<T: Default>(&mut self, result: Result<T, Problem>) -> T {
+        result.map_err(|wrong| self.reading.problems.push(wrong.at(self.place))).unwrap_or_default()
+    }
+
+    fn host(&mut self, key: Option<&str>, sensitive: bool) -> Result<Option<(HostName, Host)>, Problem> {
+        let name_key = self.shape.name.as_deref().or(key.is_none().then_some("name"));
+        let name = match name_key.and_then(|name_key| self.field(name_key)).unwrap_or(NULL) {
+            unknown if is_unknown(unknown) => {
+                self.reading.partial = true;
+                return Ok(None);
+            }
+            Value::String(name) => name,
+            _ => key.ok_or_else(|| self.wrong("it has no name", "set hosts.name to the key that holds it"))?,
+        };
+        let name = HostName::parse(name)?;
+        self.label = name.to_string();
+        self.reading.keys.insert(key.unwrap_or(&name).into(), name.to_string());
+        if has_unknown(self.entry) {
+            self.reading.unsure.insert(name.to_string());
+        }
+
+        let written = if self.entry.is_object() { self.field(&self.shape.ip) } else { Some(self.entry) };
+        let written = written.ok_or_else(|| {
+            let keys = names::list(self.entry.as_object().into_iter().flat_map(Map::keys));
+            self.wrong(
+                &format!("it has no {}", self.shape.ip),
+                &format!("add it, or set the stack's hosts.ip to one of: {keys}"),
+            )
+        })?;
+        let ip = self.pick_address(written)?;
+        if ip.is_none() && !has_unknown(written) {
+            let left_out = self.wrong("it has no address, and is left out", "start it, or give it a static address");
+            self.reading.notes.push(left_out.at(self.place));
+            return Ok(None);
+        }
+        let ipv6 = match self.pick_address(self.field("ipv6").unwrap_or(NULL)) {
+            Ok(Some(IpAddr::V4(_))) => Err(self.wrong("its ipv6 is an IPv4 address", "write it as fd00:20::21")),
+            other => other,
+        };
+        let managed = match self.field("managed").unwrap_or(NULL) {
+            Value::Bool(managed) => Ok(*managed),
+            Value::String(text) if text == "true" || text == "false" => Ok(text == "true"),
+            other if other.is_null() || is_unknown(other) => Ok(true),
+            _ => Err(self.wrong("managed is not a boolean", "write true or false")),
+        };
+        let aliases = self.words("aliases");
+        let mut host = Host {
+            ip,
+            ipv6: self.or_default(ipv6).filter(|ipv6| Some(*ipv6) != ip),
+            groups: self.groups(),
+            aliases: self.or_default(aliases).iter().map(|alias| alias.to_lowercase()).collect(),
+            managed: self.or_default(managed),
+            ..Host::default()
+        };
+        if !sensitive {
+            let vars = self.vars();
+            (host.vars, host.vm) = (self.or_default(vars), self.other_keys());
+        }
+        if depth(self.entry) > MAX_DEPTH {
+            return Err(self.wrong("it is nested deeper than the limit of 32 levels", "flatten its vars"));
+        }
+        Ok(Some((name, host)))
+    }
+
+    /// A guest agent lists loopback, link-local and Docker's addresses too.
+    fn pick_address(&self, written: &Value) -> Result<Option<IpAddr>, Problem> {
+        let bad = || self.wrong(&format!("{written} is not an address"), "write it as 10.20.0.21, with or without /24");
+        match written {
+            _ if written.is_null() || has_unknown(written) => Ok(None),
+            Value::String(text) if text.trim().is_empty() => Ok(None),
+            Value::String(text) => {
+                address(text).filter(|ip| !ip.is_unspecified() && !ip.is_multicast()).map(Some).ok_or_else(bad)
+            }
+            Value::Array(_) => {
+                let mut all = Vec::new();
+                flatten(written, &mut all);
+                let all: Vec<_> = all.into_iter().map(|one| self.pick_address(one)).collect::<Result<_, _>>()?;
+                let is_inner = |ip: &IpAddr| match ip {
+                    IpAddr::V4(ip) => {
+                        ip.octets() == [127, 0, 0, 1] || ip.is_link_local() || ip.octets() == [172, 17, 0, 1]
+                    }
+                    IpAddr::V6(ip) => ip.is_loopback() || ip.is_unicast_link_local(),
+                };
+                Ok(all.into_iter().flatten().filter(|ip| !is_inner(ip)).min_by_key(IpAddr::is_ipv6))
+            }
+            _ => Err(bad()),
+        }
+    }
+
+    /// A list, or one text joined by commas or, as Proxmox joins tags, by semicolons.
+    fn words(&self, key: &str) -> Result<BTreeSet<String>, Problem> {
+        let mut all = Vec::new();
+        flatten(self.field(key).unwrap_or(NULL), &mut all);
+        let mut words = BTreeSet::new();
+        for value in all.into_iter().filter(|value| !value.is_null() && !is_unknown(value)) {
+            let text =
+                value.as_str().ok_or_else(|| self.wrong(&format!("{key} holds {value}"), "make it a list of names"))?;
+            words.extend(text.split([',', ';']).map(str::trim).filter(|word| !word.is_empty()).map(String::from));
+        }
+        Ok(words)
+    }
+
+    fn groups(&mut self) -> BTreeSet<String> {
+        let mut groups = BTreeSet::new();
+        for key in ["group", &self.shape.groups] {
+            let words = self.words(key);
+            for written in self.or_default(words) {
+                let name = names::group_name(&written);
+                if name != written {
+                    let note = problem(format!("the group {written} is {name} in the inventory"));
+                    self.reading.notes.push(note.hint("use that name in plays and group_vars"));
+                }
+                groups.insert(name);
+            }
+        }
+        groups.retain(|group| !["all", "ungrouped", MANAGED_GROUP].contains(&group.as_str()));
+        groups
+    }
+
+    fn vars(&self) -> Result<Map<String, Value>, Problem> {
+        let vars = match self.field("vars").unwrap_or(NULL) {
+            Value::Object(vars) => vars,
+            other if other.is_null() || is_unknown(other) => return Ok(Map::new()),
+            _ => return Err(self.wrong("vars is not a map", "write vars = { name = value }")),
+        };
+        let is_baobabs = |name: &str| crate::inventory::HOST_KEYS.contains(&name);
+        if let Some(name) = vars.keys().find(|name| !names::is_identifier(name) || is_baobabs(name)) {
+            let hint = "use letters, digits and _, and none of the names that baobab sets";
+            return Err(self.wrong(&format!("{name:?} can't be a variable's name"), hint));
+        }
+        // To Ansible a null connection variable is a value, not the lack of one.
+        let is_set =
+            |name: &str, value: &Value| !(has_unknown(value) || (value.is_null() && name.starts_with("ansible_")));
+        Ok(vars
+            .iter()
+            .filter(|(name, value)| is_set(name, value))
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect())
+    }
+
+    fn other_keys(&self) -> Map<String, Value> {
+        let known = ["ipv6", "group", "aliases", "managed", "vars", &self.shape.ip, &self.shape.groups];
+        let others = self.entry.as_object().into_iter().flatten();
+        let others = others.filter(|(key, value)| !known.contains(&key.as_str()) && !has_unknown(value));
+        others.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+}
+
+fn flatten<'a>(value: &'a Value, into: &mut Vec<&'a Value>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| flatten(item, into)),
+        other => into.push(other),
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(map) => 1 + map.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn read(value: Value, sensitive: bool) -> Reading {
+        read_output(&Output { value, sensitive }, &HostsShape::default(), "main", "here")
+    }
+
+    #[test]
+    fn the_agents_own_addresses_are_passed_over() {
+        let agent = json!([["127.0.0.1"], ["172.17.0.1"], ["fe80::1", "fd00::5", "10.0.0.5/24"]]);
+        assert_eq!(read(json!({"a": {"ip": agent}}), false).hosts[0].1.ip, address("10.0.0.5"));
+    }
+
+    #[test]
+    fn a_sensitive_output_gives_no_variables() {
+        let reading = read(json!({"a": {"ip": "10.0.0.1", "group": "x", "vars": {"p": "s"}, "token": "s"}}), true);
+        let host = &reading.hosts[0].1;
+        assert!(host.vars.is_empty() && host.vm.is_empty() && host.groups.contains("x"));
+        assert_eq!(reading.notes.len(), 1);
+    }
+
+    #[test]
+    fn every_misshapen_entry_is_reported() {
+        let output =
+            json!({"a b": "10.0.0.1", "b": {"ip": "dhcp"}, "c": {"address": "x"}, "d": {"ip": "10.0.0.4", "vars": []}});
+        let messages: Vec<_> = read(output, false).problems.into_iter().map(|problem| problem.message).collect();
+        let expected = [
+            r#""a b" can't be a host's name"#,
+            r#"b: "dhcp" is not an address"#,
+            "c: it has no ip",
+            "d: vars is not a map",
+        ];
+        assert_eq!(messages, expected);
+    }
+}

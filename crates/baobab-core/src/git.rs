@@ -1,0 +1,25 @@
+//! What git knows of the lab. A lab need not be a repository, so every answer is optional.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use crate::process::{Cmd, Runner};
+
+async fn git(runner: &Runner<'_>, root: &Path, args: &[&str]) -> Option<String> {
+    let captured = runner.capture(&Cmd::new("git").arg("--no-optional-locks").args(args).dir(root)).await.ok()?;
+    captured.success().then_some(captured.stdout)
+}
+
+/// The commit, with `+` after it when tracked files have changed.
+pub async fn commit(runner: &Runner<'_>, root: &Path) -> Option<String> {
+    let described = git(runner, root, &["describe", "--always", "--abbrev=10", "--exclude=*", "--dirty=+"]).await?;
+    Some(described.trim().into())
+}
+
+/// The files, relative to `root`, that are committed as they stand.
+pub async fn committed(runner: &Runner<'_>, root: &Path) -> Option<BTreeSet<String>> {
+    let tracked = git(runner, root, &["ls-files", "-z"]).await?;
+    let changed = git(runner, root, &["diff", "HEAD", "--relative", "--no-renames", "--name-only", "-z"]).await?;
+    let changed: BTreeSet<&str> = changed.split('\0').collect();
+    Some(tracked.split('\0').filter(|file| !changed.contains(file)).map(String::from).collect())
+}

@@ -1,0 +1,164 @@
+//! The fleet as `hosts.yml`, and back: `deploy` and `ssh` work from that file alone.
+
+pub mod emit;
+pub mod generated;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+
+use crate::config::Environment;
+use crate::error::{Result, problem};
+use crate::event::{Action, Change};
+use crate::fleet::{self, Fleet, Host, MANAGED_GROUP};
+use crate::names::{self, HostName};
+use crate::yaml;
+use generated::Existing;
+
+/// The host variables that hold what baobab knows of a host.
+pub const HOST_KEYS: [&str; 5] = ["baobab_ip", "baobab_ipv6", "baobab_aliases", "baobab_stack", "baobab_vm"];
+const LIMITS: yaml::Limits = yaml::Limits { depth: 48, expanded: 256 << 20, tags: true };
+
+/// The variables that are not a host's own.
+#[derive(Debug, Clone, Default)]
+pub struct Shared {
+    pub all: Map<String, Value>,
+    pub managed: Map<String, Value>,
+}
+
+/// The file's text, less its header.
+pub fn render(fleet: &Fleet, shared: &Shared) -> String {
+    let mut children = json!({ MANAGED_GROUP: { "hosts": {} } });
+    if !shared.managed.is_empty() {
+        children[MANAGED_GROUP]["vars"] = shared.managed.clone().into();
+    }
+    let mut hosts = Map::new();
+    for (name, host) in fleet {
+        hosts.insert(name.to_string(), host_vars(host).into());
+        for group in host.groups.iter().map(String::as_str).chain(host.managed.then_some(MANAGED_GROUP)) {
+            children[group]["hosts"][&**name] = json!({});
+        }
+    }
+    emit::document(&json!({ "all": { "vars": shared.all, "hosts": hosts, "children": children } }))
+}
+
+pub fn host_vars(host: &Host) -> Map<String, Value> {
+    let facts = [
+        ("ansible_host", json!(host.ip)),
+        ("baobab_ip", json!(host.ip)),
+        ("baobab_ipv6", json!(host.ipv6)),
+        ("baobab_aliases", json!((!host.aliases.is_empty()).then_some(&host.aliases))),
+        ("baobab_stack", json!(host.stack)),
+        ("baobab_vm", json!((!host.vm.is_empty()).then_some(&host.vm))),
+    ];
+    let facts = facts.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value));
+    facts.chain(host.vars.clone()).collect()
+}
+
+/// A generated `hosts.yml` as it stands on disk.
+#[derive(Debug, Clone, Default)]
+pub struct Written {
+    pub file: Existing,
+    pub fleet: Fleet,
+    pub vars: Map<String, Value>,
+}
+
+impl Written {
+    pub fn read(env: &Environment) -> Result<Self> {
+        let file = if env.generate { Existing::read(&env.hosts_file())? } else { Existing::Absent };
+        let Some(body) = file.body() else { return Ok(Self { file, ..Self::default() }) };
+        let (fleet, vars) = parse(body).map_err(|cause| {
+            problem(format!("{} can't be read: {cause}", env.lab.show(&env.hosts_file())))
+                .hint(format!("restore it from git, or remove it and run `baobab inventory {}`", env.name))
+        })?;
+        Ok(Self { file, fleet, vars })
+    }
+}
+
+fn parse(body: &str) -> std::result::Result<(Fleet, Map<String, Value>), String> {
+    let mut document = yaml::parse(body, LIMITS).map_err(|fault| fault.message)?;
+    let mut take = |pointer: &str| match document.pointer_mut(pointer).map(Value::take) {
+        Some(Value::Object(map)) => map,
+        _ => Map::new(),
+    };
+    let mut fleet = Fleet::new();
+    for (name, vars) in take("/all/hosts") {
+        let Value::Object(mut vars) = vars else { return Err(format!("{name} has no variables")) };
+        let [ip, ipv6, aliases, stack, vm] = HOST_KEYS.map(|key| vars.remove(key).unwrap_or_default());
+        if vars.get("ansible_host") == Some(&ip) {
+            vars.remove("ansible_host");
+        }
+        let host = Host {
+            stack: stack.as_str().unwrap_or_default().into(),
+            ip: Some(ip.as_str().and_then(fleet::address).ok_or(format!("{name} has no baobab_ip"))?),
+            ipv6: ipv6.as_str().and_then(fleet::address),
+            aliases: serde_json::from_value(aliases).unwrap_or_default(),
+            vm: serde_json::from_value(vm).unwrap_or_default(),
+            vars,
+            ..Host::default()
+        };
+        fleet.insert(HostName::parse(&name).map_err(|wrong| wrong.message)?, host);
+    }
+    for (group, content) in take("/all/children") {
+        for member in content["hosts"].as_object().into_iter().flat_map(Map::keys) {
+            match fleet.get_mut(member.as_str()) {
+                Some(host) if group == MANAGED_GROUP => host.managed = true,
+                Some(host) => drop(host.groups.insert(group.clone())),
+                None => {}
+            }
+        }
+    }
+    Ok((fleet, take("/all/vars")))
+}
+
+/// The keys whose values differ between two maps.
+pub fn differing<'a>(old: &'a Map<String, Value>, new: &'a Map<String, Value>) -> BTreeSet<&'a str> {
+    old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key)).map(String::as_str).collect()
+}
+
+/// How the hosts differ. `unsure` hosts have values that are known only after apply.
+pub fn changes(old: &Fleet, new: &Fleet, unsure: &BTreeSet<String>) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for (name, host) in new {
+        let mut change = match old.get(name) {
+            None => Change::new(Action::Create, &**name, names::list(&host.groups)),
+            Some(_) if unsure.contains(&**name) => Change::new(Action::Unknown, &**name, ""),
+            Some(before)
+                if host_vars(before) == host_vars(host)
+                    && (&before.groups, before.managed) == (&host.groups, host.managed) =>
+            {
+                continue;
+            }
+            Some(before) => Change::new(Action::Update, &**name, describe(before, host)),
+        };
+        if unsure.contains(&**name) {
+            change.effects.push("partly known after apply".into());
+        }
+        changes.push(change);
+    }
+    let gone = old.keys().filter(|name| !new.contains_key(*name));
+    changes.extend(gone.map(|name| Change::new(Action::Delete, &**name, "")));
+    changes
+}
+
+fn describe(before: &Host, after: &Host) -> String {
+    let mut parts = Vec::new();
+    if let (Some(old), Some(new), true) = (before.ip, after.ip, before.ip != after.ip) {
+        parts.push(format!("{old} → {new}"));
+    }
+    parts.extend(after.groups.difference(&before.groups).map(|group| format!("joins {group}")));
+    parts.extend(before.groups.difference(&after.groups).map(|group| format!("leaves {group}")));
+    let others = [
+        ("ipv6", before.ipv6 != after.ipv6),
+        ("aliases", before.aliases != after.aliases),
+        ("managed", before.managed != after.managed),
+        ("stack", before.stack != after.stack),
+    ];
+    let others = others.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| name);
+    parts.extend(
+        others.chain(differing(&before.vars, &after.vars)).chain(differing(&before.vm, &after.vm)).map(String::from),
+    );
+    names::list(parts)
+}

@@ -1,0 +1,164 @@
+//! The sandbox: hosts are Podman containers, and a snapshot is an image committed from one.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::{Guest, Needs, Platform, Snapshot};
+use crate::error::{Result, problem};
+use crate::event::{Problem, Verdict};
+use crate::fleet::{Fleet, Host};
+use crate::process::{Cmd, Runner};
+use crate::session::Session;
+
+pub struct Sandbox<'a> {
+    runner: &'a Runner<'a>,
+    podman: PathBuf,
+}
+
+fn repository(guest: &Guest) -> String {
+    format!("localhost/{}-snapshot", guest.id)
+}
+
+impl<'a> Sandbox<'a> {
+    pub fn new(session: &'a Session<'a>) -> Result<Self> {
+        let missing = || {
+            problem("can't find podman, which runs the sandbox")
+                .hint("apt install podman runc netavark iptables catatonit mmdebstrap")
+        };
+        Ok(Self { runner: &session.runner, podman: session.env.lab.tool("podman").ok_or_else(missing)? })
+    }
+
+    /// crun refuses machines with hybrid cgroups.
+    async fn podman(&self, args: &[&str]) -> Result<String> {
+        let runner = Runner { steadfast: true, ..self.runner.clone() };
+        runner
+            .capture(&Cmd::new(&self.podman).args(["--runtime", "runc"]).args(args))
+            .await?
+            .or_fail(&format!("podman {}", args[0]))
+    }
+
+    async fn listing(&self, args: &[&str]) -> Result<Vec<Value>> {
+        Ok(serde_json::from_str::<Option<_>>(&self.podman(args).await?)?.unwrap_or_default())
+    }
+}
+
+#[async_trait::async_trait(?Send)]
+impl Platform for Sandbox<'_> {
+    fn is_refreshed(&self) -> bool {
+        false
+    }
+
+    async fn guests(&self, fleet: &Fleet) -> Result<Vec<Guest>> {
+        let facts = |key: &str| fleet.values().filter_map(|host| host.fact(key)).map(Value::from).collect::<Vec<_>>();
+        let (networks, containers) = (facts("network"), facts("container"));
+        let is_near = |container: &Value| {
+            containers.contains(&container["Names"][0])
+                || container["Networks"].as_array().is_some_and(|own| own.iter().any(|one| networks.contains(one)))
+        };
+        let guest = |container: Value| {
+            let name = container["Names"][0].as_str().unwrap_or_default();
+            let power = match container["State"].as_str() {
+                Some(state @ ("running" | "paused")) => state,
+                _ => "stopped",
+            };
+            Guest {
+                id: name.into(),
+                name: name.into(),
+                node: "podman".into(),
+                kind: "container".into(),
+                power: power.into(),
+                template: false,
+            }
+        };
+        // --sync asks the runtime, which knows of containers that died with the machine.
+        Ok(self
+            .listing(&["ps", "--all", "--sync", "--format=json"])
+            .await?
+            .into_iter()
+            .filter(is_near)
+            .map(guest)
+            .collect())
+    }
+
+    fn guest_of<'a>(&self, name: &str, host: &Host, guests: &'a [Guest]) -> Option<&'a Guest> {
+        let container = host.fact("container").unwrap_or_else(|| name.into());
+        guests.iter().find(|guest| guest.id == container)
+    }
+
+    async fn hidden(&self, _: &BTreeSet<String>) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    async fn start(&self, guest: &Guest) -> Result<()> {
+        self.podman(&[if guest.power == "paused" { "unpause" } else { "start" }, &guest.id]).await.map(drop)
+    }
+
+    async fn snapshots(&self, guest: &Guest) -> Result<Vec<Snapshot>> {
+        let prefix = format!("{}:", repository(guest));
+        let images =
+            self.listing(&["images", "--format=json", "--filter", &format!("reference={}", repository(guest))]).await?;
+        let of_image = |image: &Value| -> Vec<Snapshot> {
+            let taken = image["Created"].as_i64().and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
+            let names =
+                image["Names"].as_array().into_iter().flatten().filter_map(|name| name.as_str()?.strip_prefix(&prefix));
+            names
+                .filter(|name| !name.starts_with('_'))
+                .map(|name| Snapshot { name: name.into(), taken, ours: true })
+                .collect()
+        };
+        let mut snapshots: Vec<Snapshot> = images.iter().flat_map(of_image).collect();
+        snapshots.dedup_by(|a, b| a.name == b.name);
+        Ok(snapshots)
+    }
+
+    async fn snapshot(&self, guest: &Guest, name: &str) -> Result<()> {
+        self.podman(&["commit", "--quiet", &guest.id, &format!("{}:{name}", repository(guest))]).await.map(drop)
+    }
+
+    /// A container that was rolled back runs on its snapshot's image, which then can only lose its name.
+    async fn delete_snapshot(&self, guest: &Guest, name: &str) -> Result<()> {
+        let image = format!("{}:{name}", repository(guest));
+        match self.podman(&["rmi", &image]).await {
+            Err(error) if error.mentions("in use") => {
+                self.podman(&[
+                    "tag",
+                    &image,
+                    &format!("{}:_{}", repository(guest), jiff::Timestamp::now().as_millisecond()),
+                ])
+                .await?;
+                self.podman(&["untag", &image, &image]).await.map(drop)
+            }
+            removed => removed.map(drop),
+        }
+    }
+
+    async fn rollback(&self, guest: &Guest, name: &str) -> Result<()> {
+        let container = self.listing(&["container", "inspect", &guest.id]).await?.pop().unwrap_or_default();
+        let mut words: Vec<String> = serde_json::from_value(container["Config"]["CreateCommand"].clone())?;
+        let verb = words.iter().position(|word| word == "create" || word == "run");
+        let image = words.iter().rposition(|word| word.starts_with("localhost/") || *word == container["ImageName"]);
+        let (Some(verb), Some(image)) = (verb, image) else {
+            return Err(problem(format!("can't tell how the container {} was made", guest.id)).into());
+        };
+        words[image] = format!("{}:{name}", repository(guest));
+        self.podman(&["rm", "--force", "--time=0", &guest.id]).await?;
+        self.podman(&words[verb..].iter().map(String::as_str).collect::<Vec<_>>()).await?;
+        self.podman(&["start", &guest.id]).await.map(drop)
+    }
+
+    fn adoption(&self, guest: &Guest, _: Option<&str>) -> Vec<String> {
+        vec![format!("a container can't be imported; remove it with: podman rm --force {}", guest.id)]
+    }
+
+    async fn check(&self, _: &Needs) -> Vec<(Verdict, Problem)> {
+        vec![match self.podman(&["info", "--format={{.Version.Version}}"]).await {
+            Ok(version) => (Verdict::Ok, problem(format!("Podman {} answers", version.trim()))),
+            Err(error) => (
+                Verdict::Failed,
+                problem(error.words()).hint("apt install podman runc netavark iptables catatonit mmdebstrap"),
+            ),
+        }]
+    }
+}

@@ -1,0 +1,75 @@
+//! `.baobab/`: what baobab remembers on this machine. Losing it is safe; nothing here is the only copy.
+//!
+//! ```text
+//! runs/ID/                 run.json and the tools' logs
+//! plugin-cache/            Terraform's providers
+//! envs/ENV/lock            who is at work
+//! envs/ENV/journal.json    what is still owed to each host
+//! envs/ENV/known_hosts/    one pinned key a host
+//! envs/ENV/stacks/STACK/   Terraform's data folder, the backend last used, copies of the state
+//! envs/ENV/surveys/        Ansible's cached answers
+//! envs/ENV/scratch/        plans and spools of the run at work
+//! ```
+
+pub mod journal;
+pub mod lock;
+pub mod runs;
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::config::Lab;
+use crate::error::{Result, problem};
+use crate::files;
+
+/// The version of every JSON file in the store.
+const VERSION: u64 = 1;
+
+pub fn root(lab: &Lab) -> PathBuf {
+    lab.root.join(".baobab")
+}
+
+pub fn env_dir(lab: &Lab, env: &str) -> PathBuf {
+    root(lab).join("envs").join(env)
+}
+
+/// Makes the store, private and ignored by git, and gives the environment's folder in it.
+pub fn open(lab: &Lab, env: &str) -> Result<PathBuf> {
+    let root = root(lab);
+    fs_err::create_dir_all(&root)?;
+    fs_err::set_permissions(&root, std::fs::Permissions::from_mode(0o700))?;
+    if !root.join(".gitignore").metadata().is_ok_and(|found| found.len() > 0) {
+        fs_err::write(root.join(".gitignore"), "*\n")?;
+    }
+    fs_err::create_dir_all(env_dir(lab, env).join("known_hosts"))?;
+    Ok(env_dir(lab, env))
+}
+
+pub fn save(path: &Path, content: &impl Serialize) -> Result<()> {
+    let mut value = serde_json::to_value(content)?;
+    value["version"] = VERSION.into();
+    files::write_private(path, serde_json::to_vec(&value)?)
+}
+
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Some(text) = files::read_text(path)? else { return Ok(None) };
+    let damaged = |error: serde_json::Error| {
+        problem(format!("{} is damaged: {error}", path.display())).hint("remove the file; baobab can do without it")
+    };
+    let value: Value = serde_json::from_str(&text).map_err(damaged)?;
+    if value["version"].as_u64().is_some_and(|version| version > VERSION) {
+        return Err(problem(format!("{} was written by a newer baobab", path.display())).hint("upgrade baobab").into());
+    }
+    Ok(Some(serde_json::from_value(value).map_err(damaged)?))
+}
+
+/// Removes all but the `keep` most recently written files of a folder.
+pub fn prune(folder: &Path, keep: usize) -> Result<()> {
+    let mut found = files::entries(folder);
+    found.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().and_then(|found| found.modified()).ok()));
+    found.iter().skip(keep).try_for_each(|path| files::remove(path))
+}

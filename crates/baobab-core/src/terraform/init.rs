@@ -1,0 +1,71 @@
+//! `init`, when something that it reads has changed, and one at a time.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Root;
+use super::backend::Backend;
+use crate::error::Result;
+use crate::{files, store};
+
+impl Root<'_> {
+    fn fingerprint(&self) -> String {
+        let lock_file = std::fs::read(self.stack.dir.join(".terraform.lock.hcl")).map(files::digest).ok();
+        let cli_config = std::env::var_os("TF_CLI_CONFIG_FILE").map(|file| files::stamp(file.as_ref()));
+        let source = (&self.source.for_init, &self.source.resource_types);
+        files::digest_of(&(source, &self.backend, lock_file, cli_config, files::stamp(&self.binary), &self.stack.dir))
+    }
+
+    pub(super) fn last_backend(&self) -> Result<Option<Backend>> {
+        store::load(&self.home.join("backend.json"))
+    }
+
+    pub async fn init_if_needed(&self) -> Result<()> {
+        if std::fs::read_to_string(self.home.join("init-stamp")).is_ok_and(|stamp| stamp == self.fingerprint()) {
+            self.runner.reporter.skipped(&self.step_name("init"), "nothing that it reads has changed");
+            return Ok(());
+        }
+        self.init().await
+    }
+
+    /// Which state is meant has been settled before this, so Terraform's own record of it is dropped.
+    pub(super) async fn init(&self) -> Result<()> {
+        let step = self.runner.reporter.step(self.step_name("init"))?;
+        files::remove(&self.home.join("init-stamp"))?;
+        files::remove(&self.home.join("data/terraform.tfstate"))?;
+        let folder = self.runner.folder("init")?;
+        let (cache, _lock) = self.plugin_cache().await?;
+        let cmd = self.cmd().args(["init", "-input=false", "-no-color"]).env("TF_PLUGIN_CACHE_DIR", cache);
+        let cmd = cmd.args(self.backend_args(folder.path())?).envs(self.default_variables(false));
+        self.runner.run(&cmd, &self.step_name("init")).await.map_err(|error| self.diagnose(error))?;
+        store::save(&self.home.join("backend.json"), &self.backend.without_credentials())?;
+        files::write_private(&self.home.join("init-stamp"), self.fingerprint())?;
+        step.done(format!("{}, state: {}", files::name_of(&self.binary), self.backend.place()));
+        Ok(())
+    }
+
+    /// The settings go by file, since one may be a password.
+    pub(super) fn backend_args(&self, folder: &std::path::Path) -> Result<Option<String>> {
+        if let Some(parent) = self.backend.local_file(&self.env.lab).as_deref().and_then(std::path::Path::parent) {
+            fs_err::create_dir_all(parent)?;
+        }
+        if self.stack.backend.is_empty() || self.backend.by_flag {
+            return Ok(None);
+        }
+        let file = folder.join("backend.json");
+        files::write_private(&file, serde_json::to_vec(&self.stack.backend)?)?;
+        Ok(Some(format!("-backend-config={}", file.display())))
+    }
+
+    /// The providers' cache, which is not safe for two `init`s at once, and the lock on it.
+    pub(super) async fn plugin_cache(&self) -> Result<(PathBuf, std::fs::File)> {
+        let users = std::env::var_os("TF_PLUGIN_CACHE_DIR").filter(|dir| !dir.is_empty());
+        let cache = users.map_or_else(|| store::root(&self.env.lab).join("plugin-cache"), PathBuf::from);
+        fs_err::create_dir_all(&cache)?;
+        let lock = store::lock::open(&cache.join(".baobab-lock"))?;
+        while let Err(std::fs::TryLockError::WouldBlock) = lock.try_lock() {
+            self.runner.pause(Duration::from_millis(20)).await?;
+        }
+        Ok((cache, lock))
+    }
+}

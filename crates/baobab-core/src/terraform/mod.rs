@@ -1,0 +1,150 @@
+//! Terraform and OpenTofu, one file a subcommand.
+
+mod apply;
+pub mod backend;
+mod changes;
+mod init;
+mod migrate;
+mod passthrough;
+mod plan;
+mod proxmox;
+mod source;
+mod state;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+pub use apply::{Progress, is_transient};
+pub use changes::{Plan, Resource};
+pub use passthrough::changes_state;
+pub use plan::Mode;
+pub use source::Source;
+pub use state::{State, StateId};
+pub use variables::{Inputs, variable_files};
+
+use crate::config::{Environment, Stack};
+use crate::error::{Result, problem};
+use crate::process::{Cmd, Runner};
+use crate::store;
+use backend::Backend;
+
+/// Stands in a planned value for what is known only after apply.
+const UNKNOWN: &str = "\0known after apply";
+
+pub fn unknown() -> Value {
+    UNKNOWN.into()
+}
+
+pub fn is_unknown(value: &Value) -> bool {
+    value == UNKNOWN
+}
+
+pub fn has_unknown(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_unknown),
+        Value::Object(map) => map.values().any(has_unknown),
+        other => is_unknown(other),
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, serde::Deserialize)]
+pub struct Output {
+    #[serde(default)]
+    pub value: Value,
+    #[serde(default)]
+    pub sensitive: bool,
+}
+
+pub type Outputs = BTreeMap<String, Output>;
+
+pub fn binary(env: &Environment) -> Result<PathBuf> {
+    let wanted = env.terraform.as_deref().map_or(vec!["terraform", "tofu"], |binary| vec![binary]);
+    wanted.iter().find_map(|name| env.lab.tool(name)).ok_or_else(|| {
+        let hint = "install Terraform or OpenTofu, or name the program in terraform.binary";
+        problem(format!("can't find {}", wanted.join(" or "))).hint(hint).into()
+    })
+}
+
+/// Variables of the user's shell that would change what a command means.
+pub fn stripped_variables() -> Vec<String> {
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    names.filter(|name| name.starts_with("TF_CLI_ARGS")).collect()
+}
+
+/// One stack of one environment, ready to be worked on.
+pub struct Root<'a> {
+    pub env: &'a Environment,
+    pub stack: &'a Stack,
+    pub source: Source,
+    pub backend: Backend,
+    runner: &'a Runner<'a>,
+    binary: PathBuf,
+    /// Its folder in the store, or a throwaway one.
+    home: PathBuf,
+    /// The environment of every call.
+    secrets: BTreeMap<String, String>,
+    /// Defaults for the root's variables.
+    pub vars: BTreeMap<String, Value>,
+}
+
+impl<'a> Root<'a> {
+    pub fn new(
+        env: &'a Environment,
+        stack: &'a Stack,
+        runner: &'a Runner<'a>,
+        secrets: BTreeMap<String, String>,
+        vars: BTreeMap<String, Value>,
+    ) -> Result<Self> {
+        let source = Source::read(env, stack)?;
+        let given = |name: &str| secrets.get(name).cloned().or_else(|| std::env::var(name).ok());
+        let backend = Backend::of(env, stack, &source, &given);
+        let hidden: Vec<String> =
+            source.secret_variables().filter_map(|name| given(&format!("TF_VAR_{name}"))).collect();
+        runner.reporter.redactor.borrow_mut().add(hidden.iter().map(String::as_str).chain(backend.credentials()));
+        let home = store::env_dir(&env.lab, &env.name).join("stacks").join(&stack.name);
+        Ok(Self { env, stack, source, backend, runner, binary: binary(env)?, home, secrets, vars })
+    }
+
+    /// For looking at a root without the environment's lock.
+    pub fn with_home(self, home: &Path) -> Self {
+        Self { home: home.join(&self.stack.name), ..self }
+    }
+
+    pub fn place(&self) -> String {
+        self.env.lab.show(&self.stack.dir)
+    }
+
+    fn step_name(&self, step: &str) -> String {
+        self.env.step_name(step, self.stack)
+    }
+
+    /// A `baobab tf` command for this stack, for hints.
+    pub fn by_hand(&self, args: &str) -> String {
+        let stack = if self.env.stacks.len() > 1 { format!(" --stack {}", self.stack.name) } else { String::new() };
+        format!("baobab tf {}{stack} -- {args}", self.env.name)
+    }
+
+    /// A data folder of its own keeps one environment's `init` from choosing another's state.
+    fn cmd(&self) -> Cmd {
+        let ca_file = self.env.platform.ca_file.iter().map(|file| ("SSL_CERT_FILE", file));
+        Cmd::new(&self.binary)
+            .dir(&self.stack.dir)
+            .without(stripped_variables())
+            .envs([("TF_IN_AUTOMATION", "1"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")])
+            .env("TF_DATA_DIR", self.home.join("data"))
+            .envs(ca_file)
+            .envs(&self.secrets)
+    }
+
+    /// Terraform ignores backend settings in a root with no backend block, and would share one state.
+    fn state_flag(&self) -> Option<String> {
+        self.backend
+            .by_flag
+            .then(|| self.backend.local_file(&self.env.lab))
+            .flatten()
+            .map(|file| format!("-state={}", file.display()))
+    }
+}

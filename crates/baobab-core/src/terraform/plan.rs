@@ -1,0 +1,66 @@
+//! `plan` into a file, and `show` of that file.
+
+use std::path::{Path, PathBuf};
+
+use super::{Inputs, Plan, Root};
+use crate::error::Result;
+use crate::files;
+
+#[derive(Debug, Clone, Default)]
+pub struct Mode {
+    pub destroy: bool,
+    /// Addresses to make anew.
+    pub replace: Vec<String>,
+    /// Takes no lock and asks nothing of the world.
+    pub offline: bool,
+}
+
+impl Mode {
+    fn args(&self) -> Vec<String> {
+        let flags = [("-destroy", self.destroy), ("-lock=false", self.offline), ("-refresh=false", self.offline)];
+        let flags = flags.into_iter().filter(|(_, wanted)| *wanted).map(|(flag, _)| flag.to_string());
+        flags.chain(self.replace.iter().map(|address| format!("-replace={address}"))).collect()
+    }
+}
+
+impl Root<'_> {
+    /// The plan file is a secret, and lasts only as long as the run's scratch folder.
+    pub fn plan_file(&self) -> PathBuf {
+        self.runner.scratch.join(format!("{}.tfplan", self.stack.name))
+    }
+
+    pub async fn plan(&self, mode: &Mode, inputs: &Inputs) -> Result<Plan> {
+        let (folder, file, name) = (self.runner.folder("plan")?, self.plan_file(), self.step_name("plan"));
+        files::write_private(&file, "")?;
+        let cmd = self.cmd().args(["plan", "-input=false", "-no-color"]).args(self.state_flag()).args(mode.args());
+        let cmd = cmd.arg(format!("-out={}", file.display())).args(self.variable_args(inputs, folder.path())?);
+        let cmd = cmd.envs(self.default_variables(false));
+        let mut planned = self.runner.run(&cmd, &name).await;
+        // The data folder can go bad in ways that no file of the root shows, as when a cache is emptied.
+        if planned.as_ref().is_err_and(|error| {
+            ["terraform init", "tofu init", "Required plugins"].iter().any(|text| error.mentions(text))
+        }) {
+            self.init().await?;
+            planned = self.runner.run(&cmd, &name).await;
+        }
+        planned.map_err(|error| self.diagnose(error))?;
+        self.show(&file).await
+    }
+
+    pub async fn show(&self, file: &Path) -> Result<Plan> {
+        let shown = self
+            .runner
+            .capture(&self.cmd().args(["show", "-json", "-no-color"]).arg(file).envs(self.default_variables(true)))
+            .await?;
+        Plan::parse(&shown.or_fail("reading the plan")?, self.source.has_removed_blocks)
+    }
+
+    /// Terraform's own word on files that baobab's parser could not read.
+    pub async fn check_syntax(&self) -> Result<()> {
+        for file in &self.source.unread {
+            let checked = self.runner.capture(&self.cmd().args(["fmt", "-no-color", "-write=false"]).arg(file)).await?;
+            checked.or_fail(&format!("parsing {}", self.env.lab.show(file)))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,168 @@
+//! How values reach a root's variables, and which are still unset.
+//!
+//! `TF_VAR_*` loses to a tfvars file and `-var-file` wins, so the settings' `vars` go by the first and a
+//! stack's `inputs` by the second.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{Root, Source, source};
+use crate::config::Stack;
+use crate::error::{Result, problem};
+use crate::event::Problem;
+use crate::files;
+
+/// Values from other stacks' outputs.
+pub type Inputs = BTreeMap<String, Value>;
+
+/// The variable files that Terraform reads for a stack, the weakest first.
+pub fn variable_files(stack: &Stack) -> Vec<PathBuf> {
+    let in_root = files::entries(&stack.dir);
+    let named = |test: fn(&str) -> bool| {
+        in_root.iter().filter(move |path| test(files::name_of(path).trim_end_matches(".json")))
+    };
+    let automatic = named(|name| name == "terraform.tfvars").chain(named(|name| name.ends_with(".auto.tfvars")));
+    automatic.chain(&stack.var_files).cloned().collect()
+}
+
+impl Source {
+    /// What the variable files set, and which file does. None if one of them can't be parsed.
+    pub fn assigned(stack: &Stack) -> Option<BTreeMap<String, (Value, PathBuf)>> {
+        let mut values = BTreeMap::new();
+        for path in variable_files(stack).into_iter().filter(|path| path.exists()) {
+            let Value::Object(file) = source::parse_file(&path)? else { return None };
+            values.extend(file.into_iter().map(|(name, value)| (name, (value, path.clone()))));
+        }
+        Some(values)
+    }
+}
+
+/// A value as Terraform expects it in the environment.
+fn spelled(value: &Value, structured: bool) -> String {
+    fn hcl(value: &Value) -> String {
+        match value {
+            Value::String(text) => {
+                let escape = |c: char| match c {
+                    _ if c.is_control() || "\"\\$%".contains(c) => format!("\\u{:04x}", u32::from(c)),
+                    _ => c.into(),
+                };
+                format!("\"{}\"", text.chars().map(escape).collect::<String>())
+            }
+            Value::Array(items) => format!("[{}]", items.iter().map(hcl).collect::<Vec<_>>().join(",")),
+            Value::Object(map) => {
+                let entries = map.iter().map(|(key, value)| format!("{}:{}", hcl(&key.as_str().into()), hcl(value)));
+                format!("{{{}}}", entries.collect::<Vec<_>>().join(","))
+            }
+            other => other.to_string(),
+        }
+    }
+    match value {
+        Value::String(text) if !structured => text.clone(),
+        _ if !structured => value.to_string(),
+        _ => hcl(value),
+    }
+}
+
+impl Root<'_> {
+    fn in_environment(&self, name: &str) -> bool {
+        let variable = format!("TF_VAR_{name}");
+        self.secrets.contains_key(&variable) || std::env::var_os(&variable).is_some_and(|value| !value.is_empty())
+    }
+
+    /// A saved plan holds every value but the ephemeral ones, and refuses to be given the others again.
+    pub(super) fn default_variables(&self, only_ephemeral: bool) -> Vec<(String, String)> {
+        let defaults = self.vars.iter().filter(|(name, _)| !self.in_environment(name));
+        let spell = |(name, value): (&String, &Value)| {
+            let declared = self.source.variables.get(name);
+            let wanted = !only_ephemeral || declared.is_some_and(|variable| variable.ephemeral);
+            wanted.then(|| {
+                (format!("TF_VAR_{name}"), spelled(value, declared.is_some_and(|variable| variable.structured)))
+            })
+        };
+        defaults.filter_map(spell).collect()
+    }
+
+    /// `-var-file` arguments. The inputs' file is written in `folder`.
+    pub(super) fn variable_args(&self, inputs: &Inputs, folder: &Path) -> Result<Vec<String>> {
+        let mut var_files = self.stack.var_files.clone();
+        if !inputs.is_empty() {
+            let file = folder.join("inputs.tfvars.json");
+            files::write_private(&file, serde_json::to_vec(inputs)?)?;
+            var_files.push(file);
+        }
+        Ok(var_files.iter().map(|file| format!("-var-file={}", file.display())).collect())
+    }
+
+    /// What to copy and set before this stack can be planned.
+    pub fn unconfigured(&self) -> Vec<Problem> {
+        let show = |path: &Path| self.env.lab.show(path);
+        let missing = self.stack.var_files.iter().filter(|file| !file.exists());
+        let mut problems: Vec<Problem> = missing
+            .map(|file| {
+                problem(format!("the variable file {} doesn't exist", show(file)))
+                    .hint("make it, or take it out of var_files")
+            })
+            .collect();
+        let Some(assigned) = Source::assigned(self.stack) else { return problems };
+        let is_set = |name: &str| {
+            assigned.contains_key(name)
+                || self.vars.contains_key(name)
+                || self.stack.inputs.contains_key(name)
+                || self.in_environment(name)
+        };
+        let unset = self.source.variables.iter().filter(|(name, variable)| variable.required && !is_set(name));
+        let (secret, plain): (Vec<_>, Vec<_>) =
+            unset.partition(|(_, variable)| variable.sensitive || variable.ephemeral);
+        if !plain.is_empty() {
+            let (tfvars, example) =
+                (self.stack.dir.join("terraform.tfvars"), self.stack.dir.join("terraform.tfvars.example"));
+            let hint = match example.exists() && !tfvars.exists() {
+                true => format!("cp {} {}, then fill it in", show(&example), show(&tfvars)),
+                false => format!("set them in {}, or in the settings' vars", show(&tfvars)),
+            };
+            let lines = plain
+                .iter()
+                .map(|(name, variable)| format!("{name}  {}", variable.description.as_deref().unwrap_or_default()));
+            problems.push(problem(format!("{} has variables with no value", self.place())).with(lines).hint(hint));
+        }
+        for (name, variable) in secret {
+            let unset = problem(format!("the secret TF_VAR_{name} is not set")).with(&variable.description);
+            problems.push(
+                unset.hint(format!("export TF_VAR_{name}, or say under secrets in the settings where it comes from")),
+            );
+        }
+        problems
+    }
+
+    /// Settings that something else overrides, and secrets kept in files.
+    pub fn shadowed(&self) -> Vec<Problem> {
+        let assigned = Source::assigned(self.stack).unwrap_or_default();
+        let mut warnings = Vec::new();
+        for name in self.vars.keys() {
+            let by = assigned.get(name).map(|(_, file)| self.env.lab.show(file));
+            if let Some(by) =
+                by.or_else(|| self.in_environment(name).then(|| format!("TF_VAR_{name} in the environment")))
+            {
+                let warning = problem(format!("Terraform takes {name} from elsewhere than the settings")).at(by);
+                warnings.push(warning.hint("keep it in one place, or Terraform and Ansible may disagree"));
+            }
+        }
+        for (name, (_, file)) in &assigned {
+            if self.source.variables.get(name).is_some_and(|variable| variable.ephemeral && variable.sensitive) {
+                let warning = problem(format!("the secret {name} is in a file")).at(self.env.lab.show(file));
+                warnings.push(warning.hint(format!("remove it there, and set TF_VAR_{name}")));
+            }
+        }
+        warnings
+    }
+
+    /// Keeps secrets that variable files hold out of the output too.
+    pub fn hide_assigned_secrets(&self) {
+        let assigned = Source::assigned(self.stack).unwrap_or_default();
+        for (value, _) in self.source.secret_variables().filter_map(|name| assigned.get(name)) {
+            self.runner.reporter.redactor.borrow_mut().add_within(value);
+        }
+    }
+}
