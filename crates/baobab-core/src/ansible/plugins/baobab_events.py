@@ -7,6 +7,7 @@ import os
 import time
 from typing import Any
 
+from ansible import constants as C
 from ansible.plugins.callback import CallbackBase
 
 LONGEST = 4000
@@ -17,9 +18,15 @@ def _part(result: Any, name: str) -> Any:
     return getattr(result, name) if hasattr(type(result), name) else getattr(result, "_" + name)
 
 
+def _items(outcome: Any) -> list[Any]:
+    """A loop's results. Some modules use the same key for something else."""
+    results = outcome.get("results")
+    return [item for item in results if hasattr(item, "get")] if isinstance(results, list) else []
+
+
 def _last_words(outcome: Any) -> str:
     """What a failed task said. With no_log, Ansible has already left only `censored`."""
-    items = [item for item in outcome.get("results") or [] if hasattr(item, "get") and item.get("failed")]
+    items = [item for item in _items(outcome) if item.get("failed") or item.get("unreachable")]
     words = []
     for source in items[:3] or [outcome]:
         keys = ["censored", "msg", "stderr" if source.get("stderr") else "stdout", "module_stderr"]
@@ -35,7 +42,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__()
-        # Taken out of the environment, so that an Ansible which a task starts doesn't report here too.
+        # Taken away, so that an Ansible which a task starts doesn't report here too.
         self._path = os.environ.pop("BAOBAB_EVENTS", None)
         self._began: dict[str, float] = {}
 
@@ -63,6 +70,12 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def v2_playbook_on_no_hosts_remaining(self) -> None:
         self._emit("abort")
 
+    def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
+        # Such a task speaks for hosts that the stats will not count.
+        ends = task.action in C._ACTION_META and str(task.args.get("_raw_params")).startswith("end")
+        if task.run_once or ends:
+            self._emit("shared")
+
     def v2_runner_on_start(self, host: Any, task: Any) -> None:
         self._began[host.get_name()] = time.monotonic()
         self._emit("task", host=host.get_name(), task=task.get_name())
@@ -78,10 +91,11 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
     def v2_on_file_diff(self, result: Any) -> None:
         outcome = _part(result, "result")
-        for source in outcome.get("results") or [outcome]:
-            if hasattr(source, "get") and source.get("diff") and source.get("changed"):
+        for source in _items(outcome) or [outcome]:
+            if source.get("diff") and source.get("changed"):
                 host, task = _part(result, "host").get_name(), _part(result, "task").get_name()
-                self._emit("diff", host=host, task=task, text=self._get_diff(source["diff"])[:LONGEST])
+                text = self._get_diff(source["diff"])[:LONGEST]
+                self._emit("diff", host=host, task=task, text=text)
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
         self._emit("stats", hosts={host: stats.summarize(host) for host in stats.processed})

@@ -1,7 +1,7 @@
 """An action plugin that answers, in one start of Ansible, all that baobab asks about a lab.
 
-It loads the inventory and the playbooks with Ansible's own code and runs nothing. The question and the
-answer are JSON files beside the playbook that calls it.
+It loads the inventory and the playbooks with Ansible's own code and runs no task. The question and
+the answer are JSON files beside the playbook that calls it.
 """
 
 from __future__ import annotations
@@ -15,52 +15,49 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import ansible
-from ansible import constants
+from ansible import constants as C
 from ansible.inventory.manager import InventoryManager
 from ansible.playbook import Playbook
 from ansible.playbook.role.include import RoleInclude
 from ansible.plugins.action import ActionBase
-from ansible.plugins.loader import connection_loader
+from ansible.plugins.loader import connection_loader, lookup_loader
 from ansible.release import __version__
 from ansible.template import Templar
+from ansible.vars.hostvars import HostVars
 from ansible.vars.manager import VariableManager
 
-C: Any = constants
 SSH_OPTIONS = (
-    "host", "port", "remote_user", "private_key_file", "ssh_args", "ssh_common_args", "ssh_extra_args",
-    "ssh_executable",
+    "host", "port", "remote_user", "private_key_file", "ssh_args", "ssh_common_args",
+    "ssh_extra_args", "ssh_executable",
 )  # fmt: skip
+PASSWORDS = ("ansible_password", "ansible_ssh_pass", "ansible_ssh_password")
 SETTINGS = (
     "DEFAULT_FORKS", "DEFAULT_STRATEGY", "DEFAULT_GATHERING", "DEFAULT_CALLBACK_PLUGIN_PATH",
-    "DEFAULT_STRATEGY_PLUGIN_PATH", "DEFAULT_ROLES_PATH", "DEFAULT_MODULE_PATH", "DEFAULT_FILTER_PLUGIN_PATH",
-    "TAGS_RUN", "TAGS_SKIP",
+    "DEFAULT_STRATEGY_PLUGIN_PATH", "DEFAULT_ROLES_PATH", "DEFAULT_MODULE_PATH",
+    "DEFAULT_FILTER_PLUGIN_PATH", "TAGS_RUN", "TAGS_SKIP",
 )  # fmt: skip
 # Variables that say how this run was started, or that baobab tracks by other means.
-UNTRACKED = re.compile(
-    r"(ansible_(playbook_python|config_file|version|facts|inventory_sources|limit|forks|verbosity|check_mode"
-    r"|diff_mode|run_tags|skip_tags)|inventory_(dir|file)|playbook_dir|groups|hostvars|omit|vars"
-    r"|baobab_dns|baobab_dns_records)$"
-)
+UNTRACKED = frozenset((
+    "ansible_playbook_python", "ansible_config_file", "ansible_version", "ansible_facts",
+    "ansible_inventory_sources", "ansible_limit", "ansible_forks", "ansible_verbosity",
+    "ansible_check_mode", "ansible_diff_mode", "ansible_run_tags", "ansible_skip_tags",
+    "inventory_dir", "inventory_file", "playbook_dir", "groups", "hostvars", "omit", "vars",
+    "baobab_dns_records",
+))  # fmt: skip
+# Their paths are baobab's own, and lead to nothing that it doesn't track.
+UNSEARCHED = ("ansible_ssh_private_key_file", "baobab_dns")
+VAULT_WORDS = re.compile("decrypt|vault secret|vault password|vault format", re.IGNORECASE)
 
 
-def _plain(value: Any) -> Any:
-    """A variable as written. An encrypted value stands for itself, and stays shut."""
-    ciphertext = getattr(value, "_ciphertext", None)
-    if ciphertext is not None:
-        return str(ciphertext)
+def _plain(value: Any, reveal: bool = False) -> Any:
+    """A value for JSON. Unless it is to be revealed, an encrypted one stands for itself."""
+    if not reveal and hasattr(value, "_ciphertext"):
+        return str(value._ciphertext)
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_plain(item) for item in value]
-    return value if value is None or isinstance(value, (str, int, float)) else str(value)
-
-
-def _revealed(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {str(key): _revealed(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_revealed(item) for item in value]
-    return value if value is None or isinstance(value, (int, float)) else str(value)
+        return {str(key): _plain(item, reveal) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, reveal) for item in value]
+    return value if value is None or isinstance(value, int | float) else str(value)
 
 
 def _tasks(blocks: Any) -> Iterator[Any]:
@@ -71,48 +68,108 @@ def _tasks(blocks: Any) -> Iterator[Any]:
             yield block
 
 
+def _words(error: BaseException) -> str:
+    """An error's message and its place in a file, which Ansible 2.19 keeps apart."""
+    cause: BaseException | None = error
+    context = ""
+    while cause:
+        context = getattr(cause, "_formatted_source_context", None) or context
+        cause = cause.__cause__
+    return f"{error}\n{context}".strip()
+
+
 def _mitogen() -> str | None:
-    """Its strategy plugins' folder. Importing the loaders is how Mitogen tests Ansible's version."""
+    """Its strategy plugins' folder. Importing the loaders is how it tests Ansible's version."""
     try:
-        return os.path.join(os.path.dirname(str(importlib.import_module("ansible_mitogen.loaders").__file__)), "plugins", "strategy")
+        loaders = importlib.import_module("ansible_mitogen.loaders")
     except Exception:
         return None
+    return os.path.join(os.path.dirname(str(loaders.__file__)), "plugins", "strategy")
+
+
+def _ssh_setting(option: str, variables: Any = None) -> Any:
+    return C.config.get_config_value_and_origin(
+        option, plugin_type="connection", plugin_name="ssh", variables=variables
+    )
 
 
 class Survey:
     def __init__(self, loader: Any, question: dict[str, Any]) -> None:
         self.loader, self.question = loader, question
         self.problems: dict[str, dict[str, Any]] = {}
+        self.read: set[str] = set()
         self.volatile = False
+        self.watch()
         self.inventory = InventoryManager(loader=loader, sources=[question["inventory"]])
         self.manager = VariableManager(loader=loader, inventory=self.inventory)
-        # For each stage and host, the first play that reaches it.
-        self.first_play: dict[tuple[str, str], Any] = {}
+        # This gives the manager its `hostvars`.
+        HostVars(self.inventory, self.manager, loader)
+        # By host and stage, the play that says best how the host is reached.
+        self.plays: dict[str, dict[str, Any]] = {}
+        # By a value's identity, what it comes to. Most values are shared by many hosts.
+        self.digested: dict[int, tuple[Any, str, set[str], set[str]]] = {}
         for host in self.inventory.hosts.values():
             host.vars["inventory_dir"] = question["inventory_dir"]
+        connection_loader.get("ssh", class_only=True)
+        options = C.config.get_configuration_definitions("connection", "ssh")
+        self.ssh_defaults = {option: _ssh_setting(option)[0] for option in SSH_OPTIONS}
+        self.ssh_variables = {
+            option: [each["name"] for each in options[option].get("vars", [])]
+            for option in SSH_OPTIONS
+        }
+
+    def watch(self) -> None:
+        """Notes each file that is read, and any lookup, whose answer no file vouches for."""
+        contents, lookup = self.loader._get_file_contents, lookup_loader.get
+
+        def noting_contents(path: Any) -> Any:
+            self.read.add(os.path.abspath(self.loader.path_dwim(os.fsdecode(path))))
+            return contents(path)
+
+        def noting_lookup(*args: Any, **keywords: Any) -> Any:
+            self.volatile = True
+            return lookup(*args, **keywords)
+
+        self.loader._get_file_contents, lookup_loader.get = noting_contents, noting_lookup
 
     def problem(self, place: str, error: BaseException) -> None:
-        words = str(error)
-        origin = getattr(getattr(error, "obj", None), "ansible_pos", None)
-        context = getattr(error, "_formatted_source_context", None) or (origin and f"{origin[0]}:{origin[1]}") or ""
-        vault = bool(re.search("decrypt|vault secret|vault password|vault format", words, re.IGNORECASE))
-        self.problems.setdefault(words, {"place": place, "words": f"{words}\n{context}".strip(), "vault": vault})
+        vault = bool(VAULT_WORDS.search(str(error)))
+        self.problems.setdefault(
+            str(error), {"place": place, "words": _words(error), "vault": vault}
+        )
 
     def playbook(self, stage: str, path: str) -> list[dict[str, Any]]:
+        self.read.add(path)
         plays = Playbook.load(path, variable_manager=self.manager, loader=self.loader).get_plays()
         return [self.play(stage, play, os.path.dirname(path)) for play in plays]
 
     def play(self, stage: str, play: Any, folder: str) -> dict[str, Any]:
         self.loader.set_basedir(play._included_path or folder)
-        play.baobab_dir = self.loader.get_basedir()
-        pattern = play.hosts
-        if "{" in str(pattern):
-            self.volatile |= "(" in str(pattern)
-            pattern = Templar(loader=self.loader, variables=self.manager.get_vars(play=play)).template(pattern)
+        play.baobab_dir = os.path.abspath(self.loader.get_basedir())
+        variables = self.manager.get_vars(play=play)
+        pattern = self.resolve(variables, play.hosts)
+        if not pattern:
+            raise ValueError(f"the play {play.get_name()!r} names no hosts")
         hosts = [host.get_name() for host in self.inventory.get_hosts(pattern)]
+        play.baobab_hosts = hosts
         for name in hosts:
-            self.first_play.setdefault((stage, name), play)
+            known = self.plays.setdefault(name, {}).get(stage)
+            if not known or known._ds.get("connection") == "local":
+                self.plays[name][stage] = play
         tasks = list(_tasks(play.compile()))
+        gathers = play.gather_facts is not False
+        return {
+            "pattern": pattern if isinstance(pattern, str) else ",".join(map(str, pattern)),
+            "hosts": hosts,
+            "roles": sorted(self.roles(play, tasks)),
+            "dir": play.baobab_dir,
+            "facts": json.dumps(_plain(play.gather_subset)) if gathers else None,
+            "idle": not gathers and all(task.action in C._ACTION_META for task in tasks),
+            "grows": any(task.action.endswith(("add_host", "group_by")) for task in tasks),
+        }
+
+    def roles(self, play: Any, tasks: list[Any]) -> set[str]:
+        """Their folders. A role that is included by a plain name must exist too."""
         roles = {task._role._role_path for task in tasks if task._role}
         for role in play.get_roles():
             roles.update(each._role_path for each in [role, *role.get_all_dependencies()])
@@ -120,95 +177,136 @@ class Survey:
             name = getattr(task, "_role_name", None)
             if name and "{" not in name:
                 found = RoleInclude.load(
-                    name, play=play, variable_manager=self.manager, loader=self.loader, collection_list=task.collections,
-                    current_role_path=os.path.dirname(task._role._role_path) if task._role else None,
-                )  # fmt: skip
+                    name,
+                    play=play,
+                    variable_manager=self.manager,
+                    loader=self.loader,
+                    collection_list=task.collections,
+                    current_role_path=task._role and os.path.dirname(task._role._role_path),
+                )
                 roles.add(found._role_path)
-        gathers = play.gather_facts is not False
-        return {
-            "pattern": pattern if isinstance(pattern, str) else ",".join(map(str, pattern)),
-            "hosts": hosts,
-            "roles": sorted(roles),
-            "dir": os.path.abspath(play.baobab_dir),
-            "facts": json.dumps(_plain(play.gather_subset)) if gathers else None,
-            "idle": not gathers and all(task.action in C._ACTION_META for task in tasks),
-            "grows": any(task.action in (*C._ACTION_ADD_HOST, *C._ACTION_GROUP_BY) for task in tasks),
-        }
+        return {os.path.abspath(role) for role in roles}
 
-    def resolve(self, templar: Any, value: Any) -> Any:
-        """Fails on an undefined variable, and notes that a lookup's answer may not be cached."""
-        if "{" not in str(_plain(value)):
-            return _revealed(value)
-        self.volatile |= "(" in str(_plain(value))
-        return _revealed(templar.template(value))
+    def resolve(self, variables: Any, value: Any) -> Any:
+        """Fails on an undefined variable."""
+        if "{" in str(_plain(value)):
+            value = Templar(loader=self.loader, variables=variables).template(value)
+        return _plain(value, reveal=True)
 
     def connection(self, variables: Any, play: Any) -> dict[str, Any]:
-        templar = Templar(loader=self.loader, variables=variables)
-        found: dict[str, Any] = {}
-        for option in SSH_OPTIONS:
-            value, origin = C.config.get_config_value_and_origin(
-                option, plugin_type="connection", plugin_name="ssh", variables=variables
-            )
-            if play and option in ("port", "remote_user") and not origin.startswith("var"):
-                value = getattr(play, option) or value
-            found[option] = None if value is None else str(self.resolve(templar, value))
-        kind = variables.get("ansible_connection") or (play and play.connection) or C.DEFAULT_TRANSPORT
-        found["kind"] = str(self.resolve(templar, kind)).rsplit(".", 1)[-1]
-        found["password"] = any(name in variables for name in ("ansible_password", "ansible_ssh_pass", "ansible_ssh_password"))
+        kind = variables.get("ansible_connection") or (play and play.connection)
+        kind = str(self.resolve(variables, kind or C.DEFAULT_TRANSPORT)).rsplit(".", 1)[-1]
+        found = {"kind": kind, "password": any(name in variables for name in PASSWORDS)}
+        for option, names in self.ssh_variables.items():
+            keyword = play and option in ("port", "remote_user") and getattr(play, option)
+            # Of an option's several variables, the last that is set wins.
+            given = [variables[name] for name in names if variables.get(name) is not None]
+            value = given[-1] if given else keyword or self.ssh_defaults[option]
+            found[option] = None if value is None else str(self.resolve(variables, value))
         return found
+
+    def connection_in(self, host: Any, play: Any, variables: Any) -> dict[str, Any]:
+        """A play's variables are costly and may rest on facts, so only some plays' are asked."""
+        own = ("vars", "vars_files", "remote_user", "port", "connection")
+        if play and any(play._ds.get(key) for key in own):
+            try:
+                return self.connection(self.variables(host, play.baobab_dir, play), play)
+            except Exception:
+                return self.connection(variables, None)
+        try:
+            return self.connection(variables, None)
+        except Exception:
+            if not play:
+                raise
+            # A role's defaults may hold what was missing.
+            return self.connection(self.variables(host, play.baobab_dir, play), play)
 
     def variables(self, host: Any, folder: str, play: Any = None) -> Any:
         """Vars plugins also read group_vars and host_vars beside the playbook."""
         self.loader.set_basedir(folder)
+        # Given the play's hosts, the manager doesn't list them again for each one.
+        hosts = play and play.baobab_hosts
         try:
-            return self.manager.get_vars(host=host, play=play, include_hostvars=False)
+            return self.manager.get_vars(host=host, play=play, _hosts=hosts, _hosts_all=hosts)
         except Exception as error:
             self.problem("the variables", error)
             return host.get_vars()
 
+    def digest(self, value: Any) -> tuple[Any, str, set[str], set[str]]:
+        """The value itself, so that its identity lasts, its digest, its mentions and lookups."""
+        if id(value) not in self.digested:
+            text = json.dumps(_plain(value), sort_keys=True)
+            patterns = self.question["mentions"].items()
+            self.digested[id(value)] = (
+                value,
+                hashlib.sha256(text.encode()).hexdigest(),
+                {key for key, pattern in patterns if re.search(pattern, text)},
+                set(re.findall(self.question["lookup"], text)),
+            )
+        return self.digested[id(value)]
+
+    def inputs(self, by_folder: list[Any]) -> dict[str, Any]:
+        whole = hashlib.sha256()
+        mentions: set[str] = set()
+        lookups: set[str] = set()
+        for variables in by_folder:
+            for name in sorted(variables.keys() - UNTRACKED, key=str):
+                _, digest, mentioned, looked_up = self.digest(variables[name])
+                whole.update(f"{name}={digest};".encode())
+                if name not in UNSEARCHED:
+                    mentions |= mentioned
+                    lookups |= looked_up
+        return {
+            "vars_digest": whole.hexdigest()[:32],
+            "mentions": sorted(mentions),
+            "lookups": sorted(lookups),
+        }
+
     def host(self, host: Any, folders: list[str]) -> dict[str, Any]:
         name = host.get_name()
-        by_folder = {folder: self.variables(host, folder) for folder in folders}
-        tracked = [{key: _plain(value) for key, value in each.items() if not UNTRACKED.match(key)} for each in by_folder.values()]
-        text = json.dumps(tracked, sort_keys=True)
-        # The path of the key is baobab's own, and leads to nothing that a play reads.
-        searched = re.sub(r'"ansible_ssh_private_key_file": "[^"]*"', "", text)
-        answer: dict[str, Any] = {
-            "groups": sorted(group.get_name() for group in host.get_groups()),
-            "vars_digest": hashlib.sha256(text.encode()).hexdigest()[:32],
-            "mentions": sorted(key for key, pattern in self.question["mentions"].items() if re.search(pattern, searched)),
-            "lookups": sorted(set(re.findall(self.question["lookup"], text))),
-            "file": host.vars.get("inventory_file"),
-        }
-        variables = by_folder[folders[0]]
+        by_folder = [self.variables(host, folder) for folder in folders]
+        variables, plays = by_folder[0], self.plays.get(name, {})
+        answer = self.inputs(by_folder)
+        answer["groups"] = sorted(group.get_name() for group in host.get_groups())
+        answer["file"] = host.vars.get("inventory_file")
+        self.loader.set_basedir(folders[0])
         try:
-            for stage, key in (("site", "connection"), ("bootstrap", "first_connection")):
-                play = self.first_play.get((stage, name))
-                if play and (play.vars or play.vars_files or play.remote_user or play.port or play._ds.get("connection")):
-                    try:
-                        answer[key] = self.connection(self.variables(host, play.baobab_dir, play), play)
-                    except Exception:
-                        # A play's variables may rest on facts, which only a run has.
-                        continue
-            if "connection" not in answer:
-                answer["connection"] = self.connection(variables, None)
-            templar = Templar(loader=self.loader, variables=variables)
             wanted = [key for key in self.question["host_vars"] if key in variables]
-            answer["vars"] = {key: self.resolve(templar, variables[key]) for key in wanted}
+            answer["vars"] = {key: self.resolve(variables, variables[key]) for key in wanted}
+            others = (play for stage, play in plays.items() if stage != "bootstrap")
+            usual = plays.get("site") or next(others, None)
+            answer["connection"] = self.connection_in(host, usual, variables)
+            if "bootstrap" in plays:
+                first = self.connection_in(host, plays["bootstrap"], variables)
+                answer["first_connection"] = None if first == answer["connection"] else first
         except Exception as error:
-            self.problem(f"the connection variables of {name}", error)
+            # Ansible never looks at the variables of a host that no play reaches.
+            if plays:
+                self.problem(f"the connection variables of {name}", error)
         if name in self.question["shadow_hosts"]:
-            shared = self.question["shared"]
-            answer["shadowed"] = sorted(key for key, value in shared.items() if _plain(variables.get(key)) != value)
+            shared = self.question["shared"].items()
+            answer["shadowed"] = sorted(
+                key for key, value in shared if key in variables and _plain(variables[key]) != value
+            )
         return answer
 
     def by_hand(self) -> dict[str, Any]:
-        """What the hand-kept files alone say of the generated hosts."""
+        """What the hand-kept files alone say of their hosts."""
         if not self.question["hand_kept"]:
             return {}
         hosts = InventoryManager(loader=self.loader, sources=self.question["hand_kept"]).hosts
         keys = ("ansible_host", "baobab_ip", "inventory_file")
-        return {name: {key: str(_plain(host.vars[key])) for key in keys if key in host.vars} for name, host in hosts.items()}
+        return {
+            name: {key: str(_plain(host.vars[key])) for key in keys if host.vars.get(key)}
+            for name, host in hosts.items()
+        }
+
+    def limited(self) -> list[str] | None:
+        if not self.question["limit"]:
+            return None
+        self.inventory.subset(self.question["limit"])
+        self.volatile |= "@" in self.question["limit"]
+        return [host.get_name() for host in self.inventory.get_hosts(["all", "localhost"])]
 
     def answer(self) -> dict[str, Any]:
         playbooks = {}
@@ -219,28 +317,22 @@ class Survey:
                 self.problem(path, error)
         folders = [play["dir"] for plays in playbooks.values() for play in plays]
         folders = list(dict.fromkeys([self.question["site_dir"], *folders]))
-        connection_loader.get("ssh", class_only=True)
         hosts = {name: self.host(host, folders) for name, host in self.inventory.hosts.items()}
-        limited = None
-        if self.question["limit"]:
-            self.inventory.subset(self.question["limit"])
-            self.volatile |= "@" in self.question["limit"]
-            limited = [host.get_name() for host in self.inventory.get_hosts(["all", "localhost"])]
         settings = {name: C.config.get_config_value_and_origin(name) for name in SETTINGS}
-        pipelining = C.config.get_config_value_and_origin("pipelining", plugin_type="connection", plugin_name="ssh")
+        origins = {**settings, "PIPELINING": _ssh_setting("pipelining")}
         return {
             "ansible_version": __version__,
             "installed_in": os.path.dirname(os.path.dirname(str(ansible.__file__))),
             "config_file": C.CONFIG_FILE,
-            "settings": {name: _plain(value) for name, (value, _) in settings.items()},
-            "users_own": [name for name, (_, origin) in {**settings, "PIPELINING": pipelining}.items() if origin != "default"],
-            "ssh_args": C.config.get_config_value("ssh_args", plugin_type="connection", plugin_name="ssh") or "",
+            "settings": {name: _plain(getattr(C, name)) for name in SETTINGS},
+            "users_own": [name for name, (_, origin) in origins.items() if origin != "default"],
+            "ssh_args": self.ssh_defaults["ssh_args"] or "",
             "mitogen": _mitogen() if self.question["accelerate"] else None,
             "hosts": hosts,
             "by_hand": self.by_hand(),
             "playbooks": playbooks,
-            "limited": limited,
-            "read": sorted(self.loader._FILE_CACHE),
+            "limited": self.limited(),
+            "read": sorted(self.read),
             "volatile": self.volatile,
             "problems": list(self.problems.values()),
         }
@@ -255,11 +347,12 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             question = json.load(file)
         try:
             if "reveal" in question:
-                answer = {"answer": _revealed(self._loader.load_from_file(question["reveal"]) or {})}
+                content = self._loader.load_from_file(question["reveal"])
+                answer = {"answer": _plain(content or {}, reveal=True)}
             else:
                 answer = {"answer": Survey(self._loader, question).answer()}
         except Exception as error:
-            answer = {"error": str(error)}
+            answer = {"error": _words(error)}
         descriptor = os.open(os.path.join(folder, "answer.json"), os.O_WRONLY | os.O_CREAT, 0o600)
         with open(descriptor, "w", encoding="utf-8") as file:
             json.dump(answer, file)
