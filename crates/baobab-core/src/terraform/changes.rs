@@ -8,10 +8,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Output, Outputs, is_unknown, proxmox, unknown};
+use super::{Output, Outputs, is_unknown, needs, proxmox, unknown};
 use crate::error::Result;
 use crate::event::Action;
 use crate::files;
+use crate::platform::Needs;
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -22,6 +23,7 @@ pub struct Plan {
     pub outputs_before: Outputs,
     pub output_changes: Vec<(String, Action)>,
     pub state_was_empty: bool,
+    pub needs: Needs,
 }
 
 #[derive(Debug, Clone)]
@@ -222,7 +224,7 @@ impl Plan {
                 let provisions =
                     blocks.get(&*KEY.replace_all(&resource.address, "")).copied().unwrap_or(has_removed_blocks);
                 let vanished = vanished.contains(resource.address.as_str());
-                plan.resources.push(Resource { vanished, ..Resource::read(resource, provisions) });
+                plan.resources.push(Resource { vanished, ..Resource::read(resource, provisions, &mut plan.needs) });
             }
         }
         for (name, mut change) in raw.output_changes {
@@ -274,7 +276,7 @@ impl Plan {
 }
 
 impl Resource {
-    fn read(raw: RawResource, provisions: bool) -> Self {
+    fn read(raw: RawResource, provisions: bool, needs: &mut Needs) -> Self {
         let RawResource { address, r#type: kind, mut change, .. } = raw;
         let action = match action_of(&change.actions) {
             Action::Keep if !change.importing.is_null() => Action::Import,
@@ -287,6 +289,7 @@ impl Resource {
             _ => Vec::new(),
         };
         let effects = proxmox::effects(&kind, action, &change.before, &change.after, &differences);
+        needs::add(needs, &kind, action, &change.before, &change.after);
         let attributes =
             differences.iter().map(|path| (path.clone(), files::digest_of(&change.after.pointer(path)))).collect();
         // Either side's marks hide both, as a value may only now have become sensitive.

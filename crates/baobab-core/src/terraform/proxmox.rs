@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::event::Action;
 
-const VM: &str = "proxmox_virtual_environment_vm";
-const CONTAINER: &str = "proxmox_virtual_environment_container";
+pub const VM: &str = "proxmox_virtual_environment_vm";
+pub const CONTAINER: &str = "proxmox_virtual_environment_container";
 pub const MACHINES: [&str; 8] = [
     VM,
     CONTAINER,
