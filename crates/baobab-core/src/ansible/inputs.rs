@@ -17,7 +17,7 @@ use crate::files;
 /// Patterns that both Python and Rust read, for variables and for files.
 pub const MENTIONS: [(&str, &str); 5] = [
     ("hostvars", r"hostvars"),
-    ("records", r"baobab_dns_records|\.zone\b"),
+    ("records", r"baobab_dns_records|baobab_dns\W+zones|/[^/\n]*\.zone\b"),
     ("roles", r"include_role|import_role"),
     ("lab", r"\.\./|/\.\.|inventory_dir|playbook_dir *\|"),
     ("vault", r"\$ANSIBLE_VAULT;"),

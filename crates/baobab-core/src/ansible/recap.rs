@@ -12,12 +12,32 @@ use super::Play;
 #[derive(Debug, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 enum Report {
-    Play { id: String, hosts: BTreeSet<String> },
-    Task { host: String, task: String },
-    Result { host: String, task: String, status: String, words: String, seconds: f64 },
-    Diff { host: String, task: String, text: String },
+    Play {
+        id: String,
+        hosts: BTreeSet<String>,
+    },
+    Task {
+        host: String,
+        task: String,
+    },
+    Result {
+        host: String,
+        task: String,
+        status: String,
+        words: String,
+        seconds: f64,
+    },
+    Diff {
+        host: String,
+        task: String,
+        text: String,
+    },
+    /// A task ran once for the whole batch, or ended the play for some of it.
+    Shared,
     Abort,
-    Stats { hosts: BTreeMap<String, Stats> },
+    Stats {
+        hosts: BTreeMap<String, Stats>,
+    },
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -45,6 +65,8 @@ pub struct Recap {
     plays: Vec<(String, BTreeSet<String>)>,
     batch: BTreeSet<String>,
     cut_short: BTreeSet<String>,
+    /// Hosts that the stats may rightly leave out.
+    spoken_for: BTreeSet<String>,
     last_failure: BTreeMap<String, (String, String)>,
     stats: Option<BTreeMap<String, Stats>>,
     /// By host, the tasks that changed something, with their diffs.
@@ -77,6 +99,7 @@ impl Recap {
                 }
             }
             Report::Diff { host, task, text } => *self.diffs.entry((host, task)).or_default() += &text,
+            Report::Shared => self.spoken_for.extend(self.batch.iter().cloned()),
             Report::Abort => self.cut_short.append(&mut self.batch),
             Report::Stats { hosts } => self.stats = Some(hosts),
         }
@@ -91,6 +114,7 @@ impl Recap {
     /// with nothing to do.
     pub fn statuses(&self, plays: &[Play], hosts: &BTreeSet<String>, partial: bool) -> BTreeMap<String, Status> {
         let counted = self.stats.iter().flat_map(BTreeMap::keys);
+        let none_failed = self.stats.iter().flatten().all(|(_, stats)| stats.failures + stats.unreachable == 0);
         let status = |host: &String| {
             let stats = self.stats.as_ref().and_then(|stats| stats.get(host));
             let own = || plays.iter().enumerate().filter(|(_, play)| !play.idle && play.hosts.contains(host));
@@ -101,9 +125,9 @@ impl Recap {
                     Status::Failed { task, words, unreachable: stats.unreachable > 0 }
                 }
                 _ if !self.finished() || self.cut_short.contains(host) => Status::NotRun,
-                _ if !began && !(partial && self.last_failure.is_empty()) => Status::NotRun,
+                _ if !began && !(partial && none_failed) => Status::NotRun,
                 Some(stats) => Status::Good(stats.changed),
-                None if partial || own().next().is_none() => Status::Good(0),
+                None if partial || self.spoken_for.contains(host) || own().next().is_none() => Status::Good(0),
                 None => Status::NotRun,
             }
         };

@@ -145,12 +145,16 @@ impl Survey {
 
     /// A digest of every file that could change the answer.
     fn files(&self, env: &Environment) -> String {
-        let own = [env.ansible_dir.join("ansible.cfg"), env.lab.path("~/.ansible.cfg"), inventory_dir(env).into()];
+        let configs = ["~/.ansible.cfg", "/etc/ansible/ansible.cfg"].map(|file| env.lab.path(file));
+        // An inventory that is one file may lie at the lab's root, among much else.
+        let inventory = ["group_vars", "host_vars"].map(|name| inventory_dir(env).join(name));
+        let own =
+            [env.ansible_dir.join("ansible.cfg"), env.inventory.clone()].into_iter().chain(configs).chain(inventory);
         let plays = self.playbooks.values().flatten().flat_map(|play| {
             ["group_vars", "host_vars"].map(|name| play.dir.join(name)).into_iter().chain(play.roles.iter().cloned())
         });
         let paths: BTreeSet<PathBuf> =
-            own.into_iter().chain(plays).chain(self.read.iter().cloned()).chain(self.config_file.clone()).collect();
+            own.chain(plays).chain(self.read.iter().cloned()).chain(self.config_file.clone()).collect();
         files::digest_of(&(Tree::scan(paths).digest(&env.lab.root), files::stamp(&self.installed_in)))
     }
 }
@@ -189,8 +193,10 @@ impl Ansible<'_> {
             std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ANSIBLE_")).collect();
         let ours: Vec<_> = self.variables.iter().filter(|(name, _)| *name != "ANSIBLE_VAULT_PASSWORD_FILE").collect();
         let tool = (files::stamp(&self.binary), SURVEY_PLUGIN, format!("{ambient:?}"), &env.ansible_dir);
+        // Scans pass over generated files, so the one that stands is named here.
+        let standing = hosts.is_none().then(|| std::fs::read(env.hosts_file()).ok().map(files::digest));
         let cache = store::env_dir(&env.lab, &env.name).join("surveys");
-        let entry = cache.join(files::digest_of(&(&question, hosts, tool, ours, self.ssh_defaults())));
+        let entry = cache.join(files::digest_of(&(&question, hosts, standing, tool, ours, self.ssh_defaults())));
         if let Ok(Some(cached)) = store::load::<Cached<Survey>>(&entry)
             && cached.files == cached.survey.files(env)
         {

@@ -41,19 +41,19 @@ impl View {
     /// With no `hosts`, the inventory as it is.
     pub fn new(env: &Environment, runner: &Runner<'_>, hosts: Option<&str>) -> Result<Self> {
         let folder = runner.folder("view")?;
-        let Some(hosts) = hosts else {
+        let entries = files::entries(&env.inventory);
+        if hosts.is_none() && !entries.iter().any(|entry| is_source(entry) && is_blank(entry)) {
             return Ok(Self { folder, source: env.inventory.clone(), hand_kept: Vec::new() });
-        };
+        }
         let source = folder.path().join("inventory");
         fs_err::create_dir(&source)?;
-        fs_err::write(source.join("hosts.yml"), hosts)?;
+        hosts.map(|hosts| fs_err::write(source.join("hosts.yml"), hosts)).transpose()?;
+        let is_replaced = |entry: &Path| hosts.is_some() && entry == env.hosts_file();
         let mut hand_kept = Vec::new();
-        for entry in
-            files::entries(&env.inventory).into_iter().filter(|entry| *entry != env.hosts_file() && !is_blank(entry))
-        {
+        for entry in entries.into_iter().filter(|entry| !is_replaced(entry) && !is_blank(entry)) {
             let link = source.join(files::name_of(&entry));
             fs_err::os::unix::fs::symlink(&entry, &link)?;
-            hand_kept.extend(is_source(&link).then_some(link));
+            hand_kept.extend((hosts.is_some() && is_source(&link)).then_some(link));
         }
         Ok(Self { folder, source, hand_kept })
     }

@@ -7,6 +7,8 @@ use crate::error::problem;
 
 /// BIND's default for max-records-per-type.
 const LARGEST_SET: usize = 100;
+/// A message holds 64 KiB.
+const MOST_TEXT: usize = 60_000;
 
 type ByName<'a> = BTreeMap<&'a str, BTreeMap<&'a Data, &'a str>>;
 
@@ -41,9 +43,9 @@ pub(super) fn conflicts(zone: &str, records: &[(Record, &str)], awaited: &BTreeS
         } else if let Some(cut) = hidden_by {
             problem(format!("{name} would never be served, since {cut} is delegated"))
                 .hint("put it in that zone instead")
-        } else if set.len() > LARGEST_SET {
-            problem(format!("{name} has more than {LARGEST_SET} records"))
-                .hint("BIND refuses so many; use several names")
+        } else if set.len() > LARGEST_SET || set.keys().map(|data| data.plain().len()).sum::<usize>() > MOST_TEXT {
+            problem(format!("{name} has more records than one answer can hold"))
+                .hint(format!("give a name at most {LARGEST_SET} records and {MOST_TEXT} bytes"))
         } else if loops(&names, name) {
             problem(format!("the CNAME {name} leads back to itself")).hint("point it at a host")
         } else {
@@ -80,9 +82,10 @@ pub(super) fn conflicts(zone: &str, records: &[(Record, &str)], awaited: &BTreeS
 /// A name's records, or those of the wildcard that answers for it.
 fn lookup<'a>(names: &'a ByName<'a>, name: &str) -> Option<&'a BTreeMap<&'a Data, &'a str>> {
     names.get(name).or_else(|| {
-        let mut parents = name.match_indices('.').map(|(at, _)| &name[at + 1..]);
-        let wildcard = |parent: &str| names.get(format!("*.{parent}").as_str());
-        wildcard(parents.find(|parent| names.contains_key(parent) || wildcard(parent).is_some())?)
+        // A name also exists by having names below it, and no wildcard reaches past one that exists.
+        let mut upward = std::iter::successors(Some(name), |name| Some(name.split_once('.')?.1));
+        let nearest = upward.find(|above| names.keys().any(|other| within(other, above)))?;
+        names.get(format!("*.{nearest}").as_str()).filter(|_| nearest != name)
     })
 }
 

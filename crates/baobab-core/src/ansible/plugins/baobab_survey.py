@@ -14,7 +14,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import ansible
+import ansible.template
 from ansible import constants as C
 from ansible.inventory.manager import InventoryManager
 from ansible.playbook import Playbook
@@ -46,6 +46,8 @@ UNTRACKED = frozenset((
 ))  # fmt: skip
 # Their paths are baobab's own, and lead to nothing that it doesn't track.
 UNSEARCHED = ("ansible_ssh_private_key_file", "baobab_dns")
+KNOWS_TRUST = hasattr(ansible.template, "trust_as_template")
+PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}")
 VAULT_WORDS = re.compile("decrypt|vault secret|vault password|vault format", re.IGNORECASE)
 
 
@@ -100,6 +102,7 @@ class Survey:
         self.read: set[str] = set()
         self.volatile = False
         self.watch()
+        self.parse_once(os.path.join(question["inventory"], "hosts.yml"))
         self.inventory = InventoryManager(loader=loader, sources=[question["inventory"]])
         self.manager = VariableManager(loader=loader, inventory=self.inventory)
         # This gives the manager its `hostvars`.
@@ -108,6 +111,7 @@ class Survey:
         self.plays: dict[str, dict[str, Any]] = {}
         # By a value's identity, what it comes to. Most values are shared by many hosts.
         self.digested: dict[int, tuple[Any, str, set[str], set[str]]] = {}
+        self.resolved: dict[tuple[int, str], tuple[Any, Any]] = {}
         for host in self.inventory.hosts.values():
             host.vars["inventory_dir"] = question["inventory_dir"]
         connection_loader.get("ssh", class_only=True)
@@ -119,18 +123,38 @@ class Survey:
         }
 
     def watch(self) -> None:
-        """Notes each file that is read, and any lookup, whose answer no file vouches for."""
+        """Notes each file that is read, and what no file vouches for: a lookup, or a password."""
         contents, lookup = self.loader._get_file_contents, lookup_loader.get
 
         def noting_contents(path: Any) -> Any:
             self.read.add(os.path.abspath(self.loader.path_dwim(os.fsdecode(path))))
-            return contents(path)
+            content, was_plain = contents(path)
+            # A password that baobab gives is part of its cache's key.
+            if not was_plain and "BAOBAB_VAULT_PASSWORD" not in os.environ:
+                password = C.DEFAULT_VAULT_PASSWORD_FILE
+                if password and os.path.isfile(password) and not os.access(password, os.X_OK):
+                    self.read.add(password)
+                else:
+                    self.volatile = True
+            return content, was_plain
 
         def noting_lookup(*args: Any, **keywords: Any) -> Any:
             self.volatile = True
             return lookup(*args, **keywords)
 
         self.loader._get_file_contents, lookup_loader.get = noting_contents, noting_lookup
+
+    def parse_once(self, path: str) -> None:
+        """Two inventory plugins would each parse and deep-copy the file: half of a large survey."""
+        load = self.loader.load_from_file
+
+        def loading(file_name: Any, *args: Any, **keywords: Any) -> Any:
+            if file_name != path:
+                return load(file_name, *args, **keywords)
+            trust = {"trusted_as_template": True} if KNOWS_TRUST else {}
+            return load(file_name, unsafe=True, **trust)
+
+        self.loader.load_from_file = loading
 
     def problem(self, place: str, error: BaseException) -> None:
         vault = bool(VAULT_WORDS.search(str(error)))
@@ -189,9 +213,16 @@ class Survey:
 
     def resolve(self, variables: Any, value: Any) -> Any:
         """Fails on an undefined variable."""
-        if "{" in str(_plain(value)):
-            value = Templar(loader=self.loader, variables=variables).template(value)
-        return _plain(value, reveal=True)
+        text = str(_plain(value))
+        if "{" not in text:
+            return _plain(value, reveal=True)
+        # Compiling is slow, and a group's template of plain variables often has one answer.
+        filling = str([_plain(variables.get(name)) for name in PLACEHOLDER.findall(text)])
+        key = (id(value), filling)
+        if key not in self.resolved or "{" in PLACEHOLDER.sub("", text) + filling:
+            answer = Templar(loader=self.loader, variables=variables).template(value)
+            self.resolved[key] = (value, _plain(answer, reveal=True))
+        return self.resolved[key][1]
 
     def connection(self, variables: Any, play: Any) -> dict[str, Any]:
         kind = variables.get("ansible_connection") or (play and play.connection)
@@ -202,7 +233,7 @@ class Survey:
             # Of an option's several variables, the last that is set wins.
             given = [variables[name] for name in names if variables.get(name) is not None]
             value = given[-1] if given else keyword or self.ssh_defaults[option]
-            found[option] = None if value is None else str(self.resolve(variables, value))
+            found[option] = str(self.resolve(variables, value) or "") or None
         return found
 
     def connection_in(self, host: Any, play: Any, variables: Any) -> dict[str, Any]:
