@@ -1,4 +1,5 @@
 ---
+# yaml-language-server: $schema=baobab.schema.json
 # Defaults for every environment. environments/ENV/environment.yml overrides them.
 ssh:
   user: ansible

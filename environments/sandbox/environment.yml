@@ -1,4 +1,5 @@
 ---
+# yaml-language-server: $schema=../../baobab.schema.json
 platform:
   kind: sandbox
 

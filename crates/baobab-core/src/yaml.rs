@@ -32,6 +32,11 @@ pub fn parse(text: &str, limits: Limits) -> Result<Value, Fault> {
     })
 }
 
+/// For settings, which only baobab reads. Ansible would retype some of what this leaves unquoted.
+pub fn render(value: &Value) -> String {
+    serde_yaml::to_string(value).expect("plain data")
+}
+
 /// The line on which brackets first nest far too deep. The parser takes quadratic time over those, so
 /// typed files are looked over first. Brackets in strings count too, hence the wide margin.
 pub fn runaway_brackets(text: &str) -> Option<usize> {

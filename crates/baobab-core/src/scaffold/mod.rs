@@ -1,0 +1,36 @@
+//! Starting a lab, adopting an existing repository, and adding an environment. Nothing is overwritten.
+
+mod copy;
+mod private;
+mod propose;
+mod review;
+mod starter;
+
+use std::path::Path;
+
+pub use copy::new_environment;
+
+use crate::error::{Result, problem};
+use crate::reporter::Reporter;
+
+pub fn init(dir: &Path, reporter: &Reporter<'_>) -> Result<()> {
+    if dir.exists() && !dir.is_dir() {
+        return Err(problem(format!("{} is not a folder", dir.display())).hint("name a folder, or a new one").into());
+    }
+    if dir.join("baobab.yml").exists() {
+        reporter.note(problem(format!("{} has a baobab.yml already, so nothing was written", dir.display())));
+        reporter.next(command_in(dir, "baobab validate"));
+        return Ok(());
+    }
+    if starter::fits(dir) { starter::write(dir, reporter) } else { propose::write(dir, reporter) }
+}
+
+/// A command to type, after going to `dir` if that is elsewhere.
+fn command_in(dir: &Path, command: &str) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let place = dir.strip_prefix(&here).unwrap_or(dir).to_string_lossy();
+    match shlex::try_quote(&place) {
+        Ok(quoted) if !place.is_empty() => format!("cd {quoted} && {command}"),
+        _ => command.into(),
+    }
+}
