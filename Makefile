@@ -1,0 +1,73 @@
+TF_ENV ?= staging
+PLAYBOOK ?=
+LIMIT ?=
+TAGS ?=
+# Another program for the sandbox and the thin targets, as in `make check BAOBAB=baobab`.
+BAOBAB ?= cargo run --quiet --locked --package baobab --
+
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+# A limit such as `web:!app1` or `web:&dns` must reach Ansible as it was typed.
+quoted = '$(subst ','\'',$(1))'
+narrowed = $(if $(PLAYBOOK),$(call quoted,$(PLAYBOOK))) $(if $(LIMIT),--limit $(call quoted,$(LIMIT))) \
+	$(if $(TAGS),--tags $(call quoted,$(TAGS)))
+
+.PHONY: help sandbox sandbox-setup sandbox-build test lint crash-test bench dist schema
+.PHONY: tf-init tf-plan tf-apply tf-inventory check deploy
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
+
+sandbox: ## Install what is missing, and bring up three hosts in containers
+	@scripts/setup build
+	@$(MAKE) --no-print-directory -j2 sandbox-setup sandbox-build
+	$(BAOBAB) up sandbox --yes
+	@scripts/sandbox-tips
+
+sandbox-setup:
+	@scripts/setup sandbox
+
+# Quiet, so that a question from sudo is not lost among Cargo's lines.
+sandbox-build:
+	@echo "building baobab; the first time takes a few minutes"
+	@MAKEFLAGS= cargo build --quiet --locked --workspace
+
+test: ## Install what is missing, then run every lint and test
+	@scripts/check test
+
+lint: ## The lints alone
+	@scripts/check lint
+
+crash-test: ## Cut `up` at every step and at random moments, and see it finish
+	scripts/setup test
+	BAOBAB_CRASH_TEST=full cargo test --locked --workspace --test cli -- crash:: --nocapture
+
+bench: ## Measure a release build
+	scripts/setup test
+	cargo build --locked --release --workspace
+	python3 bench/run.py
+
+dist: ## An archive and a .deb in dist/
+	@scripts/dist
+
+schema: ## Write the settings' JSON Schema again
+	cargo run --quiet --locked --package baobab -- schema >baobab.schema.json.new
+	mv baobab.schema.json.new baobab.schema.json
+
+tf-init: ## terraform init in TF_ENV
+	$(BAOBAB) tf $(TF_ENV) -- init
+
+tf-plan: ## terraform plan in TF_ENV
+	$(BAOBAB) tf $(TF_ENV) -- plan
+
+tf-apply: ## terraform apply in TF_ENV; a protected one needs CONFIRM=ITS_NAME
+	$(BAOBAB) tf $(TF_ENV) $(if $(CONFIRM),--confirm=$(CONFIRM)) -- apply
+
+tf-inventory: ## Write TF_ENV's inventory and zones from its state
+	$(BAOBAB) inventory $(TF_ENV)
+
+check: ## What deploy would change; takes PLAYBOOK, LIMIT and TAGS
+	$(BAOBAB) deploy $(TF_ENV) $(strip $(narrowed)) --check
+
+deploy: ## Run Ansible on TF_ENV; takes PLAYBOOK, LIMIT and TAGS
+	$(BAOBAB) deploy $(TF_ENV) $(strip $(narrowed))
