@@ -1,0 +1,67 @@
+//! The man pages and the command reference, both made from the help.
+
+use std::path::Path;
+
+use clap::{Arg, ArgAction, Command, CommandFactory};
+
+use crate::args::Cli;
+
+fn root() -> Command {
+    Cli::command().disable_help_subcommand(true)
+}
+
+pub fn write_man_pages(dir: &Path) -> std::io::Result<()> {
+    let written = std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(root(), dir));
+    written.map_err(|error| std::io::Error::other(format!("can't write man pages to {}: {error}", dir.display())))
+}
+
+pub fn reference() -> String {
+    let mut root = root();
+    root.build();
+    let commands = leaves(&root);
+    let mut page =
+        String::from("# Commands\n\n<!-- Written by `baobab manual --markdown`; edit the help instead. -->\n\n");
+    page += "| command | does |\n|---|---|\n";
+    for command in &commands {
+        let name = name_of(command);
+        page += &format!("| [`{name}`](#{}) | {} |\n", name.replace(' ', "-"), command.get_about().unwrap_or_default());
+    }
+    page += "\nEvery command takes these options. Exit codes and JSON events are in [automation](automation.md).\n";
+    page += &arguments(root.get_arguments().filter(|arg| arg.is_global_set()));
+    commands.into_iter().map(section).fold(page, |page, section| page + &section)
+}
+
+fn leaves(command: &Command) -> Vec<&Command> {
+    let shown = command.get_subcommands().filter(|command| !command.is_hide_set());
+    shown.flat_map(|command| if command.has_subcommands() { leaves(command) } else { vec![command] }).collect()
+}
+
+fn name_of(command: &Command) -> &str {
+    command.get_bin_name().unwrap_or_default().trim_start_matches("baobab ")
+}
+
+fn section(command: &Command) -> String {
+    let about = command.get_long_about().or(command.get_about()).unwrap_or_default().to_string();
+    let about = about.split("\n\n").map(|part| format!("{}.", part.trim_end_matches('.'))).collect::<Vec<_>>();
+    let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
+    let own = command.get_arguments().filter(|arg| !arg.is_global_set() && arg.get_id() != "help");
+    let examples = command.get_after_help().unwrap_or_default().to_string();
+    let examples: String = examples.lines().skip(1).map(|line| format!("{}\n", &line[2..])).collect();
+    let (name, about, table) = (name_of(command), about.join(" "), arguments(own));
+    format!("\n## {name}\n\n`{usage}`\n\n{about}\n{table}\n```sh\n{examples}```\n")
+}
+
+fn arguments<'a>(args: impl Iterator<Item = &'a Arg>) -> String {
+    let rows: String = args.map(row).collect();
+    if rows.is_empty() { rows } else { format!("\n| argument | meaning |\n|---|---|\n{rows}") }
+}
+
+fn row(arg: &Arg) -> String {
+    let short = arg.get_short().filter(|_| arg.get_long().is_some()).map(|short| format!("-{short}, "));
+    let mut help = arg.get_help().unwrap_or_default().to_string();
+    let values: Vec<String> = arg.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
+    if !values.is_empty() && !matches!(arg.get_action(), ArgAction::SetTrue) {
+        help += &format!(" ({})", values.join(", "));
+    }
+    format!("| `{}{arg}` | {help} |\n", short.unwrap_or_default())
+}

@@ -1,0 +1,110 @@
+//! From what was typed to what the core is asked.
+
+use std::path::PathBuf;
+
+use baobab_core::{Command, Options};
+
+use crate::args::{Cli, Consent, Environments, Format, Scope, Snapshot, Verb};
+use crate::ui::{Form, View};
+
+pub enum Request {
+    Core(Command, Box<Options>),
+    Completions(String),
+    ManPages(PathBuf),
+    Reference,
+}
+
+impl Consent {
+    fn set(self, options: &mut Options) {
+        (options.yes, options.allow_destroy) = (self.yes, self.losses.allow_destroy);
+    }
+}
+
+impl Scope {
+    fn set(self, options: &mut Options) {
+        let Self { stacks, limit, changed, bootstrap, start_afresh, migrate_state } = self;
+        (options.stacks, options.limit, options.changed, options.bootstrap) = (stacks, limit, changed, bootstrap);
+        (options.start_afresh, options.migrate_state) = (start_afresh, migrate_state);
+    }
+}
+
+impl Cli {
+    pub fn view(&self) -> View {
+        let form = match self.verb {
+            _ if self.json => Form::Json,
+            Verb::Plan { format: Format::Markdown, .. } => Form::Markdown,
+            _ => Form::Text,
+        };
+        View { form, verbose: self.verbose }
+    }
+
+    pub fn into_request(self) -> Request {
+        let mut options = Options::default();
+        options.dir = self.dir;
+        let command = match self.verb {
+            Verb::Up { env, consent, plan, snapshot, scope } => {
+                consent.set(&mut options);
+                scope.set(&mut options);
+                (options.plan, options.snapshot) = (plan, snapshot);
+                Command::Up { env: env.name }
+            }
+            Verb::Plan { env, out, check, detailed_exitcode, format: _, scope } => {
+                scope.set(&mut options);
+                (options.out, options.check, options.detailed_exitcode) = (out, check, detailed_exitcode);
+                Command::Plan { env: env.name }
+            }
+            Verb::Destroy { env, confirm, stacks, losses, skip_teardown } => {
+                (options.confirm, options.stacks) = (confirm, stacks);
+                (options.allow_destroy, options.skip_teardown) = (losses.allow_destroy, skip_teardown);
+                Command::Destroy { env: env.name }
+            }
+            Verb::Inventory { env, losses, start_afresh } => {
+                (options.allow_destroy, options.start_afresh) = (losses.allow_destroy, start_afresh);
+                Command::Inventory { env: env.name }
+            }
+            Verb::Deploy { env, playbook, limit, tags, check, changed, consent, args } => {
+                consent.set(&mut options);
+                (options.limit, options.tags, options.check, options.changed) = (limit, tags, check, changed);
+                Command::Deploy { env: env.name, playbook, args }
+            }
+            Verb::Tf { env, stack, confirm, args } => {
+                (options.stacks, options.confirm) = (stack.into_iter().collect(), confirm);
+                Command::Tf { env: env.name, args }
+            }
+            Verb::Ssh { env, host, command } => Command::Ssh { env: env.name, host, words: command },
+            Verb::Trust { env, host } => Command::Trust { env: env.name, host },
+            Verb::Validate(any) => Command::Validate { env: any.env },
+            Verb::Doctor(any) => Command::Doctor { env: any.env },
+            Verb::Status(any) => Command::Status { env: any.env },
+            Verb::Drift(env) => Command::Drift { env: env.name },
+            Verb::Runs { id } => Command::Runs { id },
+            Verb::Graph(env) => Command::Graph { env: env.name },
+            Verb::Rebuild { env, hosts, consent } => {
+                consent.set(&mut options);
+                Command::Rebuild { env: env.name, hosts }
+            }
+            Verb::Snapshot(Snapshot::Create { env, name, hosts }) => {
+                Command::SnapshotCreate { env: env.name, name, hosts: hosts.names }
+            }
+            Verb::Snapshot(Snapshot::List { env, hosts }) => {
+                Command::SnapshotList { env: env.name, hosts: hosts.names }
+            }
+            Verb::Snapshot(Snapshot::Delete { env, name, hosts, yes }) => {
+                options.yes = yes;
+                Command::SnapshotDelete { env: env.name, name, hosts: hosts.names }
+            }
+            Verb::Rollback { env, name, hosts, yes, allow_destroy } => {
+                (options.yes, options.allow_destroy) = (yes, allow_destroy);
+                Command::Rollback { env: env.name, name, hosts: hosts.names }
+            }
+            Verb::Init { folder } => Command::Init { dir: folder },
+            Verb::Env(Environments::List) => Command::EnvList,
+            Verb::Env(Environments::New { name, from }) => Command::EnvNew { name, from },
+            Verb::Env(Environments::Diff { first, second }) => Command::EnvDiff { first, second },
+            Verb::Schema => Command::Schema,
+            Verb::Completions { shell } => return Request::Completions(shell),
+            Verb::Manual { man, .. } => return man.map_or(Request::Reference, Request::ManPages),
+        };
+        Request::Core(command, Box::new(options))
+    }
+}

@@ -1,0 +1,26 @@
+//! The whole product, through the binary, with the real tools.
+
+mod harness;
+
+mod ansible;
+mod changed;
+mod consent;
+mod crash;
+mod dns;
+mod environments;
+mod existing;
+mod hooks;
+mod init;
+mod platform;
+mod proxmox;
+mod sandbox;
+mod saved_plan;
+mod secrets;
+mod settings;
+mod ssh;
+mod stacks;
+mod staging;
+mod state;
+mod up;
+mod validate;
+mod views;
