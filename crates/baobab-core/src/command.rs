@@ -141,7 +141,8 @@ async fn dispatch(command: &Command, options: &Options, reporter: &Reporter<'_>)
         Command::SnapshotList { env, hosts } => pipeline::snapshots::list(&look(env)?, hosts).await?,
         _ => {
             let env = command.describe().1.expect("the other commands name an environment");
-            let session = Session::begin(options.lab()?.environment(env)?, options, reporter).await?;
+            let (loaded, options) = (options.lab()?.environment(env)?, pipeline::saved::options(options, env)?);
+            let session = Session::begin(loaded, &options, reporter).await?;
             reporter.conclude(under_lock(command, &session).await);
             pipeline::hooks::at_end(&session).await;
             session.end()?;

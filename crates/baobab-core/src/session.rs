@@ -11,6 +11,7 @@ use crate::ansible::Ansible;
 use crate::command::Options;
 use crate::config::{Environment, Stack};
 use crate::error::{Result, problem};
+use crate::event::Loss;
 use crate::process::Runner;
 use crate::reporter::Reporter;
 use crate::secrets::Secrets;
@@ -22,10 +23,12 @@ use crate::{files, git, ssh, store};
 
 pub struct Session<'a> {
     pub env: Environment,
-    pub options: &'a Options,
+    pub options: Options,
     pub reporter: &'a Reporter<'a>,
     pub runner: Runner<'a>,
     pub secrets: Secrets,
+    /// The losses whose names have been typed.
+    pub named: RefCell<Vec<Loss>>,
     journal: RefCell<Journal>,
     /// None for a command that only looks.
     held: Option<(Run, Lock)>,
@@ -34,12 +37,12 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// Takes no lock and keeps no record. A `quiet` one asks nobody and runs nothing to get a secret.
-    pub fn look(env: Environment, options: &'a Options, reporter: &'a Reporter<'a>, quiet: bool) -> Result<Self> {
+    pub fn look(env: Environment, options: &Options, reporter: &'a Reporter<'a>, quiet: bool) -> Result<Self> {
         store::open(&env.lab, &env.name)?;
         Self::new(env, options, reporter, std::env::temp_dir(), None, quiet)
     }
 
-    pub async fn begin(env: Environment, options: &'a Options, reporter: &'a Reporter<'a>) -> Result<Self> {
+    pub async fn begin(env: Environment, options: &Options, reporter: &'a Reporter<'a>) -> Result<Self> {
         let command = reporter.summary.borrow().command.clone();
         let (home, now) = (store::open(&env.lab, &env.name)?, jiff::Timestamp::now().strftime("%F %T UTC").to_string());
         let holder = format!("{command} by {}, process {}, since {now}", runs::who(), std::process::id());
@@ -57,7 +60,7 @@ impl<'a> Session<'a> {
 
     fn new(
         env: Environment,
-        options: &'a Options,
+        options: &Options,
         reporter: &'a Reporter<'a>,
         scratch_in: PathBuf,
         held: Option<(Run, Lock)>,
@@ -76,7 +79,8 @@ impl<'a> Session<'a> {
         let runner = Runner { reporter, scratch: scratch.path().into(), logs, steadfast: false };
         let secrets = Secrets::new(&env, &runner, quiet);
         let journal = store::load(&journal_file(&env))?.unwrap_or_default();
-        Ok(Self { env, options, reporter, runner, secrets, journal: RefCell::new(journal), held, _scratch: scratch })
+        let (options, named, journal) = (options.clone(), RefCell::default(), RefCell::new(journal));
+        Ok(Self { env, options, reporter, runner, secrets, named, journal, held, _scratch: scratch })
     }
 
     /// Completes the record.
@@ -85,6 +89,10 @@ impl<'a> Session<'a> {
         run.summary = Some(self.reporter.summary_now());
         run.save(&self.env.lab)?;
         runs::prune(&self.env.lab, &self.env.name)
+    }
+
+    pub fn holds_lock(&self) -> bool {
+        self.held.is_some()
     }
 
     pub fn run_id(&self) -> &str {
@@ -110,6 +118,14 @@ impl<'a> Session<'a> {
 
     pub async fn secret(&self, name: &str) -> Result<Option<String>> {
         self.secrets.get(&self.env, &self.runner, name).await
+    }
+
+    /// A quiet session makes no key and needs none, since nothing that it plans is ever applied.
+    pub async fn public_key(&self) -> Result<Option<String>> {
+        match &self.env.ssh.key {
+            Some(key) if self.secrets.quiet && !key.exists() => Ok(Some("ssh-ed25519 AAAA".into())),
+            _ => ssh::key::public(&self.env, &self.runner).await,
+        }
     }
 
     pub async fn ansible(&self) -> Result<Ansible<'_>> {

@@ -8,7 +8,7 @@ mod sandbox;
 use std::collections::BTreeSet;
 
 use crate::config::PlatformKind;
-use crate::error::Result;
+use crate::error::{Result, problem};
 use crate::event::{Problem, Verdict};
 use crate::fleet::{Fleet, Host};
 use crate::session::Session;
@@ -83,10 +83,12 @@ pub struct Needs {
     pub new_ids: Vec<(String, String)>,
 }
 
-pub async fn connect<'a>(session: &'a Session<'a>) -> Result<Option<Box<dyn Platform + 'a>>> {
-    Ok(match session.env.platform.kind {
-        PlatformKind::None => None,
-        PlatformKind::Sandbox => Some(Box::new(sandbox::Sandbox::new(session)?)),
-        PlatformKind::Proxmox => Some(Box::new(proxmox::Proxmox { api: proxmox_api::Api::new(session).await? })),
-    })
+pub async fn require<'a>(session: &'a Session<'a>) -> Result<Box<dyn Platform + 'a>> {
+    match session.env.platform.kind {
+        PlatformKind::Sandbox => Ok(Box::new(sandbox::Sandbox::new(session)?)),
+        PlatformKind::Proxmox => Ok(Box::new(proxmox::Proxmox { api: proxmox_api::Api::new(session).await? })),
+        PlatformKind::None => Err(problem(format!("{} has no platform to ask", session.env.name))
+            .hint("set platform.kind to proxmox or sandbox")
+            .into()),
+    }
 }

@@ -11,6 +11,7 @@ const MASK: &[u8] = b"[secret]";
 /// Masking anything shorter would garble the output and point straight at the secret.
 const SHORTEST: usize = 4;
 const SHORTEST_PART: usize = 8;
+const SHORTEST_SURE: usize = 20;
 const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// Keys of events whose values are baobab's own fixed words.
 const TAGS: [&str; 5] = ["event", "state", "action", "verdict", "result"];
@@ -55,6 +56,14 @@ impl Redactor {
 
     pub fn finds(&self, text: &str) -> bool {
         self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(text.as_bytes()))
+    }
+
+    /// Like `finds`, but for secrets too long to be there by chance.
+    pub fn holds_long(&self, text: &str) -> bool {
+        self.pattern
+            .iter()
+            .flat_map(|pattern| pattern.find_iter(text.as_bytes()))
+            .any(|found| found.len() >= SHORTEST_SURE)
     }
 
     fn mask(&self, bytes: &[u8]) -> Vec<u8> {

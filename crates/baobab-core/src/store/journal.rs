@@ -25,6 +25,8 @@ pub struct Journal {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HostRecord {
+    /// baobab made this machine, or saw it made.
+    pub made: bool,
     /// baobab began to create this machine, and neither saw that end nor ever reached it.
     pub unfinished: bool,
     pub needs_bootstrap: bool,
@@ -71,6 +73,16 @@ pub enum IntentKind {
     Delete,
 }
 
+impl HostRecord {
+    pub fn restarted(&mut self) {
+        (self.booting, self.inputs) = (true, None);
+    }
+
+    pub fn answered(&mut self, key: KeyTrust) {
+        (self.booting, self.unfinished, self.key) = (false, false, key);
+    }
+}
+
 impl Journal {
     pub fn host(&mut self, name: &str) -> &mut HostRecord {
         self.hosts.entry(name.into()).or_default()
@@ -78,7 +90,7 @@ impl Journal {
 
     pub fn machine_made(&mut self, name: &str, unfinished: bool) {
         let fresh = HostRecord { needs_bootstrap: true, booting: true, key: KeyTrust::Open, ..HostRecord::default() };
-        *self.host(name) = HostRecord { unfinished, ..fresh };
+        *self.host(name) = HostRecord { made: true, unfinished, ..fresh };
         self.touched.insert(name.into());
     }
 
@@ -114,7 +126,7 @@ impl Journal {
                 IntentKind::Delete if progress.is_none() => drop(self.touched.insert(host)),
                 IntentKind::Update | IntentKind::RenewKeys if began != Some(false) => {
                     let record = self.host(&host);
-                    (record.booting, record.inputs) = (true, None);
+                    record.restarted();
                     if kind == IntentKind::RenewKeys && record.key == KeyTrust::Pinned {
                         record.key = KeyTrust::WillChange;
                     }
