@@ -1,4 +1,5 @@
 ---
+# yaml-language-server: $schema=../../baobab.schema.json
 # Overrides baobab.yml. The VMs are in terraform/environments/production; see docs/proxmox.md.
 
 # Every change needs consent, and destroy needs --confirm=production.

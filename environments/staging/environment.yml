@@ -1,4 +1,5 @@
 ---
+# yaml-language-server: $schema=../../baobab.schema.json
 # Overrides baobab.yml. The VMs are in terraform/environments/staging; see docs/proxmox.md.
 
 # The endpoint comes from terraform.tfvars, and the token from TF_VAR_proxmox_api_token.
