@@ -94,7 +94,12 @@ macro_rules! scalars {
 impl<'de> Visitor<'de> for Node<'_> {
     type Value = Value;
 
-    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64);
+
+    /// JSON has no such numbers, and would make them null.
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
+        if value.is_finite() { Ok(value.into()) } else { Err(E::custom("this number is not finite")) }
+    }
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("text, a 64-bit number, a list or a map")

@@ -61,7 +61,8 @@ impl Layer {
             return Err(problem(message).at(at(Some(line))).into());
         }
         let mut value = yaml::parse(&text, LIMITS).map_err(|fault| {
-            problem(fault.message).at(at(fault.line)).hint("mend the YAML there: indent with spaces, quote odd text")
+            let hint = fault.line.and_then(|line| slip_near(&text, line));
+            problem(fault.message).at(at(fault.line)).hint(hint.unwrap_or("check the indentation and the quotes there"))
         })?;
         clean(&mut value);
         let layer = Self { shown, text, value };
@@ -69,9 +70,12 @@ impl Layer {
         Ok(layer)
     }
 
+    fn line(&self, path: &[String]) -> Option<usize> {
+        (1..=path.len()).rev().find_map(|length| yaml::line_of(&self.text, &path[..length]))
+    }
+
     fn place(&self, path: &[String]) -> String {
-        let line = (1..=path.len()).rev().find_map(|length| yaml::line_of(&self.text, &path[..length]));
-        line.map_or(self.shown.clone(), |line| format!("{}:{line}", self.shown))
+        self.line(path).map_or(self.shown.clone(), |line| format!("{}:{line}", self.shown))
     }
 
     /// serde stops at its first error, so each wrong part is taken out and the rest tried again.
@@ -88,13 +92,35 @@ impl Layer {
         }
         while let Err(error) = serde_path_to_error::deserialize::<_, Settings>(&rest) {
             let path: Vec<String> = error.path().iter().map(segment_text).collect();
-            problems.push(describe(&error.path().to_string(), &error.inner().to_string()).at(self.place(&path)));
+            let mut wrong = describe(&error.path().to_string(), &error.inner().to_string()).at(self.place(&path));
+            if error.inner().to_string().starts_with("invalid type") {
+                wrong.hint =
+                    self.line(&path).and_then(|line| slip_near(&self.text, line)).map(Into::into).or(wrong.hint);
+            }
+            problems.push(wrong);
             if problems.len() >= MAX_PROBLEMS || !take_out(&mut rest, &path) {
                 break;
             }
         }
         problems
     }
+}
+
+/// A cause that is hard to see, on a line or beside it. Pasting from a web page brings most of them.
+fn slip_near(text: &str, line: usize) -> Option<&'static str> {
+    let slip = |number: usize| {
+        let line = text.lines().nth(number.checked_sub(1)?)?;
+        let indent = &line[..line.len() - line.trim_start().len()];
+        let is_bare = |name: &&str| line.find(name).is_some_and(|at| !line[..at].contains(['"', '\'']));
+        match () {
+            () if line.starts_with("```") => Some("remove the ``` lines, which are Markdown"),
+            () if indent.contains('\t') => Some("indent with spaces, not tabs"),
+            () if line.contains('\u{a0}') => Some("there is a no-break space at or beside that line; type a plain one"),
+            () if ["{env}", "{stack}"].iter().any(is_bare) => Some("put a value that holds {env} or {stack} in quotes"),
+            () => None,
+        }
+    };
+    [line, line.saturating_sub(1), line + 1].into_iter().find_map(slip)
 }
 
 fn segment_text(segment: &serde_path_to_error::Segment) -> String {

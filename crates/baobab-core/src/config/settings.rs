@@ -103,8 +103,8 @@ sections! {
     }
 
     pub struct Shape {
-        /// Default: vms.
-        pub output: Option<String>,
+        /// The output that lists hosts, or several of one shape. Default: vms.
+ pub output: Option<Texts>,
         /// The key of a host's address; a dotted path goes deeper. Default: ip.
         pub ip: Option<String>,
         /// The key of a host's name. Default: the entry's own key.

@@ -26,7 +26,8 @@ pub struct Stack {
 /// Where a stack's output keeps what baobab needs of a host.
 #[derive(Debug, Clone)]
 pub struct HostsShape {
-    pub output: String,
+    /// Never empty.
+    pub outputs: Vec<String>,
     pub ip: String,
     pub name: Option<String>,
     pub groups: String,
@@ -35,12 +36,8 @@ pub struct HostsShape {
 impl From<settings::Shape> for HostsShape {
     fn from(shape: settings::Shape) -> Self {
         let or = |written: Option<String>, default: &str| written.unwrap_or_else(|| default.into());
-        Self {
-            output: or(shape.output, "vms"),
-            ip: or(shape.ip, "ip"),
-            name: shape.name,
-            groups: or(shape.groups, "groups"),
-        }
+        let outputs = shape.output.map(|names| names.0).filter(|names| !names.is_empty()).unwrap_or(vec!["vms".into()]);
+        Self { outputs, ip: or(shape.ip, "ip"), name: shape.name, groups: or(shape.groups, "groups") }
     }
 }
 

@@ -7,7 +7,9 @@ use std::net::IpAddr;
 
 use serde_json::{Map, Value};
 
-pub use output::{address, read_output};
+#[cfg(test)]
+pub use output::read_output;
+pub use output::{address, read_outputs};
 
 use crate::error::problem;
 use crate::event::Problem;
@@ -55,7 +57,7 @@ impl Host {
     }
 }
 
-/// What one output gave.
+/// What a stack's outputs gave.
 #[derive(Debug, Default)]
 pub struct Reading {
     pub hosts: Vec<(HostName, Host)>,

@@ -10,28 +10,37 @@ use crate::config::HostsShape;
 use crate::error::problem;
 use crate::event::Problem;
 use crate::names::{self, HostName};
-use crate::terraform::{Output, has_unknown, is_unknown};
+use crate::terraform::{Output, Outputs, has_unknown, is_unknown};
 
 /// Deeper values would not come back through every YAML reader.
 const MAX_DEPTH: usize = 32;
 const NULL: &Value = &Value::Null;
 
-/// `place` says where the stack is, for messages.
+/// The hosts in those of the shape's outputs that are there, if any is. `place` says where the stack is.
+pub fn read_outputs(outputs: &Outputs, shape: &HostsShape, stack: &str, place: &str) -> Option<Reading> {
+    let mut present = shape.outputs.iter().filter_map(|name| Some((name, outputs.get(name)?))).peekable();
+    present.peek()?;
+    Some(present.fold(Reading::default(), |reading, (name, output)| add(reading, name, output, shape, stack, place)))
+}
+
+#[cfg(test)]
 pub fn read_output(output: &Output, shape: &HostsShape, stack: &str, place: &str) -> Reading {
-    let mut reading = Reading::default();
+    add(Reading::default(), &shape.outputs[0], output, shape, stack, place)
+}
+
+fn add(mut reading: Reading, name: &str, output: &Output, shape: &HostsShape, stack: &str, place: &str) -> Reading {
     let entries: Vec<(Option<&str>, &Value)> = match &output.value {
         Value::Object(map) => map.iter().map(|(key, entry)| (Some(key.as_str()), entry)).collect(),
         Value::Array(items) => items.iter().map(|entry| (None, entry)).collect(),
         unknown if is_unknown(unknown) => return Reading { partial: true, ..reading },
         _ => {
-            let wrong = problem(format!("the output {} is not a map of hosts", shape.output)).at(place);
+            let wrong = problem(format!("the output {name} is not a map of hosts")).at(place);
             reading.problems.push(wrong.hint(r#"give it the form { app1 = { ip = "10.20.0.21" } }"#));
             return reading;
         }
     };
     if output.sensitive {
-        let note =
-            format!("the output {} is sensitive, so only names, addresses, groups and aliases are used", shape.output);
+        let note = format!("the output {name} is sensitive, so only names, addresses, groups and aliases are used");
         reading.notes.push(problem(note).at(place));
     }
     for (key, entry) in entries.into_iter().filter(|(_, entry)| !entry.is_null()) {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::review::{self, has_word, replace_word};
 use super::{private, propose};
-use crate::config::{Environment, Lab};
+use crate::config::{Environment, Lab, PlatformKind};
 use crate::error::{Result, problem};
 use crate::files;
 use crate::names::{self, EnvName};
@@ -136,7 +136,11 @@ fn gather(old: &Environment, name: &str, moves: &Moves) -> Result<Copies> {
             copies.withheld.push(format!("{shown}  {why}"));
             continue;
         }
-        copies.mentions.extend(review::mentions(&text, &old.name).iter().map(|line| format!("{target}:{line}")));
+        // In a sandbox's files, that word is the platform's.
+        if &*old.name != "sandbox" || old.platform.kind != PlatformKind::Sandbox {
+            let mentions = review::mentions(&text, &old.name);
+            copies.mentions.extend(mentions.iter().map(|(number, line)| format!("{target}:{number}  {line}")));
+        }
         if target == settings {
             bytes = text.into();
         }

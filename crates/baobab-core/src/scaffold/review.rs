@@ -66,8 +66,8 @@ pub fn claims(text: &str) -> Vec<(usize, String)> {
 }
 
 /// The lines on which `name` stands as a word.
-pub fn mentions(text: &str, name: &str) -> Vec<usize> {
-    code(text).filter(|(_, line)| has_word(line, name)).map(|(number, _)| number).collect()
+pub fn mentions<'a>(text: &'a str, name: &str) -> Vec<(usize, &'a str)> {
+    code(text).filter(|(_, line)| has_word(line, name)).collect()
 }
 
 pub fn has_word(text: &str, word: &str) -> bool {

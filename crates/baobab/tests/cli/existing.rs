@@ -1,1 +1,251 @@
+//! Repositories that were not made for baobab. Each gets its settings from `init`, then passes `plan` and `up`.
 
+use crate::harness::{Lab, Run, repository};
+
+/// Notes each host with its address and groups.
+const SITE: &str = r#"- hosts: all
+  gather_facts: false
+  tasks:
+    - ansible.builtin.raw: >-
+        echo {{ inventory_hostname }} {{ ansible_host }} {{ group_names | reject('eq', 'baobab_hosts') | join(',') }}
+        {{ motto | default('') }} >> "$HOME/ran"
+"#;
+const LOCAL: &str = "ansible_connection: local\n";
+
+/// Runs `init`, sees that it only added settings files, and gives those without their comments.
+fn adopt(lab: &Lab) -> (Run, String) {
+    lab.commit();
+    let run = lab.baobab("init").ok();
+    let mut settings = String::new();
+    for line in lab.sh("git status --short --untracked-files=all").ok().stdout.lines() {
+        let file = line.strip_prefix("?? ").filter(|file| *file == "baobab.yml" || file.ends_with("/environment.yml"));
+        let text = lab.read(file.unwrap_or_else(|| panic!("init changed {line}")));
+        settings += &format!("# {}\n", &line[3..]);
+        settings.extend(text.lines().skip(2).map(|line| format!("{line}\n")));
+    }
+    (run, settings)
+}
+
+/// What `up` ran on.
+fn plan_and_up(lab: &Lab, env: &str) -> Vec<String> {
+    lab.baobab(&format!("plan {env} --detailed-exitcode")).exits(2);
+    lab.baobab(&format!("up {env} --yes")).ok();
+    lab.baobab(&format!("plan {env} --detailed-exitcode")).exits(0);
+    assert_eq!(lab.sh("git diff --stat").ok().stdout, "", "the user's files are as they were");
+    lab.ran()
+}
+
+#[test]
+fn the_usual_layout_needs_no_settings_and_may_have_prefix_lengths_and_nulls() {
+    let lab = Lab::empty();
+    let output = r#"output "vms" {
+      value = {
+        app1 = { ip = "10.99.0.21/24", groups = ["web", null], aliases = null, vars = null }
+        gone = null
+        off  = { ip = null }
+      }
+    }"#;
+    lab.write("terraform/environments/home/main.tf", output).write("playbooks/site.yml", SITE);
+    lab.write("inventories/home/group_vars/all.yml", LOCAL).commit();
+    assert_eq!(plan_and_up(&lab, "home"), ["app1 10.99.0.21 web"]);
+    assert!(lab.exists("inventories/home/hosts.yml") && !lab.exists("environments"));
+    assert_eq!(adopt(&lab).1, "# baobab.yml\n");
+}
+
+#[test]
+fn one_root_with_other_keys_joined_tags_dhcp_and_an_ansible_folder() {
+    let lab = Lab::empty();
+    let root = r#"module "guests" { source = "./guests" }
+    output "machines" { value = module.guests.all }
+    output "count" { value = length(module.guests.all) }"#;
+    // What a resource gives back is unknown until apply, as a DHCP address is.
+    let guests = r#"resource "terraform_data" "vm" {
+      for_each = { "100" = { name = "git", lease = "10.99.0.5" }, "101" = { name = "nas", lease = "10.99.0.6" } }
+      input    = each.value
+    }
+    output "all" {
+      value = { for id, vm in terraform_data.vm : id => {
+        vm_name = vm.input.name, ip_address = vm.output.lease, tags = "debian, ${vm.input.name}-servers"
+      } }
+    }"#;
+    lab.write("terraform/main.tf", root).write("terraform/guests/main.tf", guests);
+    lab.write("ansible/ansible.cfg", "[defaults]\nroles_path = ./shared\n[ssh_connection]\npipelining = True\n")
+        .write("ansible/plays/main.yml", format!("{SITE}  roles: [motto]\n"))
+        .write("ansible/plays/group_vars/all.yml", LOCAL)
+        .write("ansible/shared/motto/defaults/main.yml", "motto: from-the-role\n");
+    let (run, settings) = adopt(&lab);
+    run.says("can't tell the user and key").says("baobab plan lab");
+    insta::assert_snapshot!("one_root", settings);
+    lab.baobab("plan lab").ok().says("known after apply");
+    let ran = plan_and_up(&lab, "lab");
+    assert_eq!(
+        ran,
+        ["git 10.99.0.5 debian,git_servers from-the-role", "nas 10.99.0.6 debian,nas_servers from-the-role"]
+    );
+}
+
+#[test]
+fn a_folder_per_environment_with_ansible_host_and_tags_or_a_map_of_addresses() {
+    let lab = Lab::empty();
+    let dev = r#"variable "nodes" { type = map(object({ ansible_host = string, tags = list(string) })) }
+    output "nodes" { value = var.nodes }"#;
+    lab.write("infra/envs/dev/main.tf", dev)
+        .write("infra/envs/dev/terraform.tfvars", r#"nodes = { k1 = { ansible_host = "10.99.1.5", tags = ["k3s"] } }"#)
+        .write("infra/envs/prod/main.tf", r#"output "ips" { value = { k1 = "10.99.2.5/24", k2 = "10.99.2.6/24" } }"#)
+        .write("infra/templates/main.tf", "locals {}\n")
+        .write("site.yml", SITE)
+        .write("group_vars/all.yml", LOCAL);
+    let (run, settings) = adopt(&lab);
+    run.says("belong to no environment, and were left out infra/templates");
+    insta::assert_snapshot!("folder_per_environment", settings);
+    assert_eq!(plan_and_up(&lab, "dev"), ["k1 10.99.1.5 k3s"]);
+    assert_eq!(plan_and_up(&lab, "prod"), ["k1 10.99.2.5", "k2 10.99.2.6"]);
+}
+
+#[test]
+fn a_shared_root_with_a_tfvars_per_environment_and_addresses_in_a_list() {
+    let lab = Lab::empty();
+    let root = r#"variable "address" {}
+    resource "terraform_data" "vm" { for_each = toset(["app"]) }
+    output "vms" {
+      value = { for name, vm in terraform_data.vm : name => { ipv4_addresses = [["127.0.0.1"], [var.address]] } }
+    }"#;
+    lab.write("main.tf", root).write("playbooks/site.yml", SITE).write("playbooks/group_vars/all.yml", LOCAL);
+    lab.write("vars/blue.tfvars", "address = \"10.99.1.5\"").write("vars/green.tfvars", "address = \"10.99.2.5\"");
+    let (run, settings) = adopt(&lab);
+    run.says("has no state of blue here");
+    insta::assert_snapshot!("shared_root", settings);
+    assert_eq!(plan_and_up(&lab, "blue"), ["app 10.99.1.5"]);
+    assert_eq!(plan_and_up(&lab, "green"), ["app 10.99.2.5"]);
+    assert!(lab.read("blue.tfstate").contains("10.99.1.5") && lab.read("green.tfstate").contains("10.99.2.5"));
+}
+
+#[test]
+fn a_state_that_cannot_be_placed_is_not_guessed_and_a_workspaces_state_is_kept() {
+    let lab = Lab::empty();
+    lab.write("tf/main.tf", "resource \"terraform_data\" \"a\" {}\n")
+        .write("tf/dev.tfvars", "")
+        .write("tf/qa.tfvars", "");
+    lab.write("playbooks/site.yml", SITE).write("hosts", "a ansible_connection=local\n");
+    lab.sh("cd tf && terraform workspace new dev && terraform apply -auto-approve").ok();
+    assert!(adopt(&lab).1.contains("path: terraform.tfstate.d/{env}/terraform.tfstate"));
+    lab.baobab("plan dev --detailed-exitcode").exits(0);
+
+    lab.remove("baobab.yml").remove("environments").remove("tf/.terraform");
+    lab.sh("mv tf/terraform.tfstate.d/dev/terraform.tfstate tf/ && rm -r tf/terraform.tfstate.d").ok();
+    let (run, settings) = adopt(&lab);
+    run.says("can't tell where tf keeps the state of dev");
+    assert!(!settings.contains("backend"), "{settings}");
+    lab.baobab("up dev --yes").exits(3).says("would share one state");
+}
+
+#[test]
+fn numbered_layers_with_no_usable_output_and_an_inventory_that_terraform_writes() {
+    let lab = Lab::empty();
+    let vms = r#"variable "prefix" {}
+    resource "terraform_data" "inventory" {
+      provisioner "local-exec" {
+        command     = "printf %s \"$TEXT\" > ../../ansible/hosts.yml"
+        environment = { TEXT = yamlencode({ all = { children = { k3s = { children = { workers = {
+          hosts = { w1 = { ansible_host = "${var.prefix}.7" } }
+        } } } } } }) }
+      }
+    }
+    output "summary" { value = "one worker" }"#;
+    lab.write("terraform/9-network/main.tf", r#"output "prefix" { value = "10.99.3" }"#)
+        .write("terraform/10-vms/main.tf", vms)
+        .write("ansible/ansible.cfg", "[defaults]\ninventory = hosts.yml\n")
+        .write("ansible/site.yml", SITE)
+        .write("ansible/group_vars/k3s.yml", format!("{LOCAL}motto: nested\n"));
+    insta::assert_snapshot!("numbered_layers", adopt(&lab).1);
+    assert_eq!(plan_and_up(&lab, "lab"), ["w1 10.99.3.7 k3s,workers nested"]);
+}
+
+#[test]
+fn a_hand_kept_inventory_with_users_and_ports_by_group_and_a_jump_host() {
+    let lab = Lab::empty();
+    let home = lab.home.display();
+    // Each account is another name for the tester's, in a passwd file that only sshd sees.
+    let accounts = "for name in admin deploy gate; do echo \"$name:*:$(id -u):$(id -g)::$HOME:/bin/sh\"; done";
+    lab.sh(&format!("cd && (cat /etc/passwd; {accounts}) > passwd")).ok();
+    lab.sh("cd && for key in key host_key; do ssh-keygen -qt ed25519 -N '' -f $key; done").ok();
+    let listening = "ListenAddress 127.0.0.2:2201\nListenAddress 127.0.0.3:2202\nListenAddress 127.0.0.4:2202\n\
+                     ListenAddress 127.0.0.9:2209\nPidFile none\nStrictModes no\nPermitRootLogin yes\nUsePAM no\n";
+    lab.write("../home/sshd.conf", format!("HostKey {home}/host_key\nAuthorizedKeysFile {home}/key.pub\n{listening}"));
+    let gate = format!("User gate\nHostName 127.0.0.9\nPort 2209\nIdentityFile {home}/key\n");
+    let known = format!("UserKnownHostsFile {home}/gate_keys\nStrictHostKeyChecking accept-new\n");
+    lab.write("../home/ssh.conf", format!("Host gate\n{gate}{known}"));
+    let own_user = if nix::unistd::geteuid().is_root() { "" } else { "--user --map-current-user --keep-caps" };
+    let serve = "cd && mount --bind passwd /etc/passwd && exec $(command -v sshd) -De -f sshd.conf";
+    let mut sshd = lab.program(&format!("unshare {own_user} --mount sh -c")).arg(serve).spawn();
+    sshd.wait_for("listening on 127.0.0.2");
+
+    let inventory = "[web]\nweb1 ansible_host=127.0.0.2\n[db]\ndb1 ansible_host=127.0.0.3\n[cache]\n\
+                     cache1 ansible_host=127.0.0.4\n[inner:children]\ndb\ncache\n\
+                     [web:vars]\nansible_user=admin\nansible_port=2201\n";
+    let site = "- hosts: all\n  gather_facts: false\n  tasks:\n    - ansible.builtin.raw: \
+                echo {{ inventory_hostname }} $USER ${SSH_CONNECTION##* } >> $HOME/ran\n";
+    let by_command = format!("ansible_ssh_common_args: -o ProxyCommand=\"ssh -F {home}/ssh.conf -W %h:%p gate\"\n");
+    lab.write("main.tf", "resource \"terraform_data\" \"network\" {}\n")
+        .write("ansible/ansible.cfg", "[defaults]\ninventory = inventory/hosts.ini\nhost_key_checking = False\n")
+        .append("ansible/ansible.cfg", "private_key_file = ~/key\n")
+        .write("ansible/inventory/hosts.ini", inventory.replace('\n', "\r\n"))
+        .write("ansible/inventory/group_vars/inner.yml", "ansible_user: deploy\nansible_port: 2202\n")
+        .write("ansible/inventory/group_vars/db.yml", by_command)
+        .write(
+            "ansible/inventory/group_vars/cache.yml",
+            format!("ansible_ssh_common_args: -F {home}/ssh.conf -J gate\n"),
+        )
+        .write("ansible/playbook.yml", site);
+    insta::assert_snapshot!("hand_kept_inventory", adopt(&lab).1);
+    assert_eq!(plan_and_up(&lab, "lab"), ["cache1 deploy 2202", "db1 deploy 2202", "web1 admin 2201"]);
+    let jumps = sshd.so_far().text().matches("Accepted publickey for gate").count();
+    assert!(jumps >= 2, "db1 and cache1 are reached through the gate");
+    assert_eq!(lab.baobab("ssh lab db1 -- printenv USER").ok().stdout, "deploy\n");
+}
+
+#[test]
+fn vms_and_lxc_containers_are_both_machines() {
+    let mut lab = Lab::empty();
+    // Build scripts watch this package's variables, and would build the provider again.
+    let is_ours = |name: &str| ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|start| name.starts_with(start));
+    let mut install = std::process::Command::new(repository().join("tests/provider/install"));
+    let install =
+        install.env_clear().envs(std::env::vars().filter(|(name, _)| !is_ours(name))).arg(&lab.home).output().unwrap();
+    assert!(install.status.success(), "{}", String::from_utf8_lossy(&install.stderr));
+    lab.write("../cluster/.keep", "");
+    lab.set_env("TF_CLI_CONFIG_FILE", lab.home.join("cli.tfrc"));
+    lab.set_env("STANDIN_DIR", lab.path("../cluster"));
+    let root = r#"terraform {
+      required_providers {
+        proxmox = { source = "bpg/proxmox" }
+      }
+    }
+    provider "proxmox" {
+      endpoint  = "https://127.0.0.1:8006"
+      api_token = "test@pve!test=none"
+    }
+    resource "proxmox_virtual_environment_vm" "big" {
+      name      = "nas"
+      node_name = "pve1"
+      vm_id     = 100
+    }
+    resource "proxmox_virtual_environment_container" "small" {
+      node_name = "pve1"
+      vm_id     = 200
+      initialization { hostname = "proxy" }
+    }
+    output "vm_list" { value = [{ name = "nas", ip = "10.99.0.5", tags = ["vm"] }] }
+    output "lxc_list" { value = [{ name = "proxy", ip = "10.99.0.6", tags = ["lxc"] }] }"#;
+    lab.write("proxmox/main.tf", root).write("playbooks/site.yml", SITE).write("playbooks/group_vars/all.yml", LOCAL);
+    lab.recording_playbook("bootstrap");
+    let (run, settings) = adopt(&lab);
+    run.says("platform status, drift and snapshots");
+    insta::assert_snapshot!("guests", settings);
+    let ran = plan_and_up(&lab, "lab");
+    assert_eq!(ran, ["bootstrap nas", "bootstrap proxy", "nas 10.99.0.5 vm", "proxy 10.99.0.6 lxc"]);
+    assert!(lab.read("../cluster/200.json").contains("lxc"));
+
+    lab.edit("proxmox/main.tf", "200", "201");
+    assert_eq!(lab.json("up lab --yes").exits(3).planned("vms"), ["replace proxy"]);
+}

@@ -75,16 +75,20 @@ impl Found {
             let unknown = unknown.with(self.playbooks.iter().take(10).map(|path| repo.show(path)));
             repo.doubt(unknown.hint("name it, or several in their order, in playbooks.site"));
         }
-        let steps = [("site", site), ("bootstrap", named("bootstrap").filter(|path| Some(*path) != site))];
+        let steps =
+            [("site", site), ("bootstrap", named("bootstrap").filter(|path| site.is_some_and(|site| site != *path)))];
         let steps = steps.into_iter().filter_map(|(step, path)| Some((step, repo.written(path?, env))));
         steps.filter(|(step, path)| *path != format!("playbooks/{step}.yml")).collect()
     }
 
+    fn configured_inventory(&self, repo: &Repository<'_>) -> Option<PathBuf> {
+        let first = self.config.get("inventory")?.split(',').next()?.trim();
+        Some(files::tidy(&self.dir.join(first))).filter(|path| path.starts_with(repo.root) && !first.starts_with('~'))
+    }
+
     /// The places where the environment's inventory may be, the likeliest first.
     fn inventory_places(&self, repo: &Repository<'_>, env: &str) -> Vec<PathBuf> {
-        let configured = self.config.get("inventory").and_then(|list| list.split(',').next());
-        let configured = configured.map(|path| files::tidy(&self.dir.join(path.trim())));
-        let configured = configured.filter(|path| path.starts_with(repo.root));
+        let configured = self.configured_inventory(repo);
         let usual = [self.dir.as_path(), repo.root].map(|base| INVENTORY_NAMES.map(|name| base.join(name))).concat();
         let spellings = |path: PathBuf| INVENTORY_ENDS.map(|end| PathBuf::from(format!("{}{end}", path.display())));
         let own = usual.iter().chain(&configured).map(|holder| holder.join(env));
@@ -110,6 +114,8 @@ impl Found {
         let is_there = |place: &PathBuf| place.exists() || written.iter().any(|file| file.starts_with(place));
         let place = self.inventory_places(repo, env).into_iter().find(is_there);
         let place = place.or_else(|| written.iter().find(|file| is_inventory(file)).cloned());
+        // Something that can't be seen from here writes it.
+        let place = place.or_else(|| self.configured_inventory(repo).filter(|path| !has_hosts && !path.exists()));
         let lists_hosts = |place: &PathBuf| {
             let inside = written.iter().filter(|file| file.parent() == Some(place)).cloned();
             !place.is_dir() || files::entries(place).into_iter().chain(inside).any(|file| is_inventory(&file))

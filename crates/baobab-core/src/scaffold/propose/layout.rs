@@ -120,7 +120,7 @@ fn variable_files(repo: &Repository<'_>, root: &Path) -> BTreeMap<Option<String>
 
 /// A lone inventory's name is the best one for a lone environment.
 fn only_name(repo: &Repository<'_>) -> String {
-    match &files::entries(&repo.root.join("inventories"))[..] {
+    match &["inventories", "ansible/inventories"].map(|folder| files::entries(&repo.root.join(folder))).concat()[..] {
         [only] if only.is_dir() && names::is_word(files::name_of(only)) => files::name_of(only).into(),
         _ => ONLY.into(),
     }

@@ -89,9 +89,10 @@ pub fn write(root: &Path, reporter: &Reporter<'_>) -> Result<()> {
 }
 
 fn settings(repo: &Repository<'_>, ansible: &ansible::Found, env: &str, roots: &[layout::Root]) -> Map<String, Value> {
-    let stacks = stacks::propose(repo, env, roots);
-    let has_hosts = stacks.values().any(|stack| stack["hosts"] != false);
-    let mut settings = ansible.propose(repo, env, roots, has_hosts);
+    let read: Vec<_> = roots.iter().map(stacks::Read::new).collect();
+    let mut settings = ansible.propose(repo, env, roots, read.iter().any(stacks::Read::has_hosts));
+    let generate = settings.get("inventory").is_none_or(|inventory| inventory["generate"] != false);
+    let stacks = stacks::propose(repo, env, &read, generate);
     let is_default = stacks.values().eq([&json!({ "dir": "terraform/environments/{env}" })]);
     if !is_default {
         settings.insert("stacks".into(), stacks.into());
@@ -131,7 +132,7 @@ fn say_what_is_optional<'a>(repo: &Repository<'_>, roots: impl Iterator<Item = &
     let others = kinds.iter().filter(|kind| ["proxmox_vm_qemu", "proxmox_lxc"].contains(&kind.as_str()));
     let others: std::collections::BTreeSet<_> = others.collect();
     if !others.is_empty() {
-        let foreign = problem(format!("{} is not a resource of bpg/proxmox", names::list(others)));
-        repo.doubt(foreign.hint("baobab applies it, but can't tell which host's machine it is"));
+        let foreign = problem(format!("baobab knows only the guests of bpg/proxmox, not {}", names::list(others)));
+        repo.doubt(foreign.hint("they are applied, but a new one is not bootstrapped and its host key is not renewed"));
     }
 }

@@ -13,38 +13,61 @@ use crate::scaffold::review::has_word;
 use crate::terraform::Source;
 use crate::{files, names};
 
-struct Read<'a> {
+pub struct Read<'a> {
     root: &'a Root,
     source: Source,
     module: Rc<Module>,
 }
 
-impl Read<'_> {
+/// An output that lists hosts.
+struct Listing {
+    output: String,
+    has_objects: bool,
+    keys: Map<String, Value>,
+}
+
+impl<'a> Read<'a> {
+    pub fn new(root: &'a Root) -> Self {
+        let is_automatic = |path: &PathBuf| {
+            files::name_of(path) == "terraform.tfvars" || files::name_of(path).ends_with(".auto.tfvars")
+        };
+        let automatic = files::entries(&root.dir).into_iter().filter(is_automatic);
+        let var_files: Vec<_> = automatic.chain(root.var_files.clone()).collect();
+        Self { root, source: Source::of_folder(&root.dir), module: Module::root(&root.dir, &var_files) }
+    }
+
+    pub fn has_hosts(&self) -> bool {
+        self.source.outputs.contains_key("vms") || !self.listings().is_empty()
+    }
+
+    /// The likeliest first.
+    fn listings(&self) -> Vec<Listing> {
+        let listing = |name: &String| {
+            let output = self.module.output(name)?;
+            Some(Listing { output: name.clone(), has_objects: shape::has_objects(&output), keys: shape::of(&output)? })
+        };
+        let mut found: Vec<_> = self.source.outputs.keys().filter_map(listing).collect();
+        found.sort_by_key(|listing| (listing.output != "vms", !listing.has_objects));
+        found
+    }
+
     /// The number of a layer such as `10-network`.
     fn layer(&self) -> Option<u32> {
         files::name_of(&self.root.dir).split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
     }
 }
 
-pub fn propose(repo: &Repository<'_>, env: &str, roots: &[Root]) -> Map<String, Value> {
-    let read = |root| {
-        let Root { dir, var_files, .. }: &Root = root;
-        let is_automatic = |path: &PathBuf| {
-            files::name_of(path) == "terraform.tfvars" || files::name_of(path).ends_with(".auto.tfvars")
-        };
-        let var_files: Vec<_> = files::entries(dir).into_iter().filter(is_automatic).chain(var_files.clone()).collect();
-        Read { root, source: Source::of_folder(dir), module: Module::root(dir, &var_files) }
-    };
-    let all: Vec<Read<'_>> = roots.iter().map(read).collect();
+/// `generate` says whether the inventory is made from the stacks' outputs.
+pub fn propose(repo: &Repository<'_>, env: &str, all: &[Read<'_>], generate: bool) -> Map<String, Value> {
     let stack = |one: &Read<'_>| {
         let var_files: Vec<_> = one.root.var_files.iter().map(|file| repo.written(file, env)).collect();
         let keys = [
             ("dir", json!(repo.written(&one.root.dir, env))),
             ("var_files", json!(var_files)),
             ("backend", backend(repo, env, one).into()),
-            ("inputs", inputs(one, &all).into()),
-            ("depends_on", json!(earlier_layer(repo, one, &all))),
-            ("hosts", hosts(repo, one)),
+            ("inputs", inputs(one, all).into()),
+            ("depends_on", json!(earlier_layer(repo, one, all))),
+            ("hosts", if generate { hosts(repo, one) } else { json!({}) }),
         ];
         let said = keys.into_iter().filter(|(_, value)| *value != json!([]) && *value != json!({}));
         (one.root.name.clone(), said.collect())
@@ -121,28 +144,35 @@ fn has_default_state(dir: &Path) -> bool {
 }
 
 fn hosts(repo: &Repository<'_>, one: &Read<'_>) -> Value {
-    let place = repo.show(&one.root.dir);
-    let shaped = |name: &String| {
-        let output = one.module.output(name)?;
-        Some((name.clone(), shape::has_objects(&output), shape::of(&output)?))
-    };
-    let mut usable: Vec<_> = one.source.outputs.keys().filter_map(shaped).collect();
-    usable.sort_by_key(|(name, has_objects, _)| (name != "vms", !has_objects));
-    if one.source.outputs.contains_key("vms") && usable.first().is_none_or(|(name, ..)| name != "vms") {
+    let (place, listings) = (repo.show(&one.root.dir), one.listings());
+    if one.source.outputs.contains_key("vms") && listings.first().is_none_or(|first| first.output != "vms") {
         let unread = problem(format!("can't tell the shape of the output vms of {place}"));
         repo.doubt(unread.hint("if `baobab plan` finds no address in it, set the stack's hosts.ip"));
         return json!({});
     }
-    let Some(((name, _, keys), others)) = usable.split_first() else {
+    let Some((first, others)) = listings.split_first() else {
         let none = problem(format!("no output of {place} was seen to list hosts"));
         repo.reporter.note(none.hint("if one does, name it in the stack's hosts.output"));
         return false.into();
     };
-    if name != "vms" && !others.is_empty() {
-        let passed = names::list(others.iter().map(|(name, ..)| name));
-        let several = problem(format!("the hosts of {place} are taken from the output {name}, not from {passed}"));
-        repo.doubt(several.hint("a stack has one such output; if those hold more hosts, merge() them into one"));
+    // VMs and containers are often listed apart, while other outputs tend to repeat the same hosts.
+    let is_for_containers = |listing: &Listing| {
+        listing.output.split('_').any(|word| ["lxc", "ct", "container"].contains(&word.trim_end_matches('s')))
+    };
+    let second =
+        others.iter().find(|other| other.keys == first.keys && is_for_containers(other) != is_for_containers(first));
+    let taken: Vec<&String> = [first].into_iter().chain(second).map(|listing| &listing.output).collect();
+    let passed: Vec<_> = others.iter().map(|other| &other.output).filter(|name| !taken.contains(name)).collect();
+    if !passed.is_empty() {
+        let (taken, passed) = (names::list(&taken), names::list(passed));
+        let several = problem(format!("the hosts of {place} are taken from {taken}, not from {passed}"));
+        repo.doubt(several.hint("if those list other hosts, add them to the stack's hosts.output"));
     }
-    let output = (name != "vms").then(|| ("output".to_string(), Value::from(name.as_str())));
-    output.into_iter().chain(keys.clone()).collect()
+    let mut keys = first.keys.clone();
+    match taken[..] {
+        [only] if only == "vms" => None,
+        [only] => keys.insert("output".into(), json!(only)),
+        _ => keys.insert("output".into(), json!(taken)),
+    };
+    keys.into()
 }
