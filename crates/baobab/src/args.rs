@@ -51,7 +51,7 @@ pub enum Verb {
         #[command(flatten)]
         consent: Consent,
         /// Apply a file from `plan --out`, with no further question
-        #[arg(long, value_name = "FILE", conflicts_with_all = ["stacks", "limit", "changed", "bootstrap"])]
+        #[arg(long, value_name = "FILE")]
         plan: Option<PathBuf>,
         /// First snapshot the hosts that are about to change
         #[arg(long)]

@@ -27,9 +27,9 @@ fn page(plan: &Plan) -> String {
     if !plan.has_changes() {
         parts.push("No change to VMs, inventory or DNS.\n".into());
     }
-    for (name, what) in plan::losses(plan) {
-        let flag = code(&format!("--allow-destroy {}", typed(name)));
-        parts.push(format!("> **Data is lost.** {}: this needs {flag}.\n", escape(what.trim_end_matches('.'))));
+    for loss in &plan.losses {
+        let flag = code(&format!("--allow-destroy {}", typed(&loss.name)));
+        parts.push(format!("> **{}.** This needs {flag}.\n", escape(&loss.what)));
     }
     for (title, changes) in plan::sections(plan).into_iter().filter(|(_, changes)| !changes.is_empty()) {
         let rows: String = changes.iter().map(row).collect();

@@ -26,10 +26,13 @@ fn labelled(label: &str, words: &str, width: usize) -> String {
     text::lines(if words.is_empty() { " " } else { words }).enumerate().map(line).collect()
 }
 
-/// Details are excerpts, diffs and paths, which wrapping would spoil.
-pub fn particulars(problem: &Problem, hint_indent: &str, indent: &str, width: usize) -> String {
-    let details = problem.details.iter().flat_map(|detail| text::lines(detail));
-    let details: String = details.map(|line| format!("{}\n", format!("{indent}{line}").trim_end())).collect();
+/// Only details that look like prose are wrapped: an excerpt, a diff or a path would be spoilt.
+fn particulars(problem: &Problem, hint_indent: &str, indent: &str, width: usize) -> String {
+    let detail = |line: String| {
+        let is_prose = line.starts_with(char::is_alphabetic) && line.split(' ').count() > 4;
+        hang(indent, &line, if is_prose { width } else { usize::MAX })
+    };
+    let details: String = problem.details.iter().flat_map(|detail| text::lines(detail)).map(detail).collect();
     let label = format!("{hint_indent}{} ", paint(CYAN, "hint:"));
     details + &problem.hint.as_ref().map(|hint| labelled(&label, hint, width)).unwrap_or_default()
 }
@@ -46,10 +49,10 @@ pub fn verdict(verdict: Verdict) -> (&'static str, Style) {
 }
 
 pub fn finding(finding: &Finding, width: usize) -> String {
-    const UNDER: &str = "         ";
     let (word, style) = verdict(finding.verdict);
-    let label = format!("{}{} ", pad(&paint(style, word), UNDER.len()), pad(&paint(BOLD, &clean(&finding.area)), 10));
-    labelled(&label, &finding.problem.message, width) + &particulars(&finding.problem, UNDER, UNDER, width)
+    let label = format!("{}{} ", pad(&paint(style, word), 9), pad(&paint(BOLD, &clean(&finding.area)), 10));
+    let under = " ".repeat(text::width(&label));
+    labelled(&label, &finding.problem.message, width) + &particulars(&finding.problem, &under, &under, width)
 }
 
 /// A tool's own output, marked with its step, since several may run at once.

@@ -75,7 +75,8 @@ impl Ui {
 
     fn progress(&self, event: &Event) {
         if self.live {
-            self.screen.advance(event);
+            // Among findings or above a table, finished steps would be clutter.
+            self.screen.advance(event, matches!(self.ending, Ending::Work | Ending::Plan));
         } else if self.ending != Ending::Child || self.view.verbose {
             self.screen.say(Stream::Err, &plain::line(event).unwrap_or_default());
         }

@@ -25,8 +25,8 @@ impl Stream {
     /// Where to wrap. A pipe gets whole lines, unless `COLUMNS` is set.
     pub fn width(self) -> usize {
         let term = if self == Self::Out { Term::stdout() } else { Term::stderr() };
-        let columns = term.size_checked().map(|(_, columns)| usize::from(columns));
-        columns.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok()).map_or(usize::MAX, |columns| columns.max(20))
+        let columns = term.size_checked().map(|(_, columns)| columns);
+        columns.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok()).unwrap_or(u16::MAX).max(20).into()
     }
 
     fn is_terminal(self) -> bool {
@@ -177,10 +177,11 @@ impl Screen {
     }
 
     /// Takes a step's or a host's news. Drawing waits for the next frame, however much news there is.
-    pub fn advance(&self, event: &Event) {
+    /// A step that ends leaves its lines behind only if it is `lasting`.
+    pub fn advance(&self, event: &Event, lasting: bool) {
         let mut inner = self.inner();
         let finished = inner.board.as_mut().and_then(|board| board.hear(event, Stream::Err.width()));
-        inner.say(Stream::Err, &finished.unwrap_or_default(), false);
+        inner.say(Stream::Err, &finished.filter(|_| lasting).unwrap_or_default(), false);
     }
 
     /// Takes the live lines away while a question is asked, or brings them back.

@@ -15,6 +15,8 @@ const NOTICEABLE: f64 = 0.5;
 pub enum Ending {
     /// It may change things, and accounts for itself.
     Work,
+    /// It shows its steps, and then a plan.
+    Plan,
     /// Its answer has been shown already.
     Look,
     /// Its output is a file's worth, with nothing added.
@@ -29,7 +31,8 @@ impl Ending {
         match command {
             Tf { .. } | Ssh { .. } => Self::Child,
             Graph { .. } | Schema | Runs { .. } => Self::Document,
-            Plan { .. } | Drift { .. } | Validate { .. } | Doctor { .. } | Status { .. } => Self::Look,
+            Plan { .. } => Self::Plan,
+            Drift { .. } | Validate { .. } | Doctor { .. } | Status { .. } => Self::Look,
             SnapshotList { .. } | EnvList | EnvDiff { .. } => Self::Look,
             _ => Self::Work,
         }
@@ -41,8 +44,8 @@ impl Ending {
         match (self, summary.result) {
             (Self::Child | Self::Document, _) => String::new(),
             _ if !began => String::new(),
-            (Self::Look, Outcome::Done | Outcome::Pending) if summary.changes.is_empty() => {
-                field("Next", summary.next.iter().map(|command| clean(command)))
+            (Self::Plan | Self::Look, Outcome::Done | Outcome::Pending) if summary.changes.is_empty() => {
+                summary.next.iter().map(|command| format!("{} {}\n", paint(BOLD, "Next:"), clean(command))).collect()
             }
             _ => headline(summary) + &account(summary, width),
         }
@@ -58,7 +61,9 @@ fn headline(summary: &Summary) -> String {
         _ => (RED, format!("failed after {time}")),
     };
     let name = clean(format!("{} {}", summary.command, summary.env.as_deref().unwrap_or_default()).trim_end());
-    let unchanged = if summary.changes.is_empty() { "; nothing was changed" } else { "" };
+    // A tool that failed or was cut short may have changed more than it said.
+    let is_sure = matches!(summary.result, Outcome::Done | Outcome::Refused);
+    let unchanged = if is_sure && summary.changes.is_empty() { "; nothing was changed" } else { "" };
     format!("{} {}{unchanged}\n", paint(BOLD, &format!("{name}:")), paint(style, &end))
 }
 

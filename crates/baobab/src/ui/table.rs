@@ -1,65 +1,96 @@
-//! Listings. Wide cells wrap to fit the terminal; where even that can't fit, each row becomes a record.
+//! Listings. To fit a terminal, empty columns go first, then wide cells wrap, and then the last columns
+//! move to a line below each row.
 
 use serde_json::Value;
 
-use super::text::{self, BOLD, clean, hang, pad, paint, wrap};
+use super::text::{self, BOLD, DIM, clean, hang_styled, pad, paint, wrap};
 
 const GAP: usize = 2;
+const EMPTY: &str = "-";
+/// A cell that wraps more often than this reads better below its row.
+const MOST_LINES: usize = 3;
 
-pub fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => "-".into(),
+struct Column {
+    title: String,
+    cells: Vec<String>,
+}
+
+fn cell(value: &Value) -> String {
+    let shown = match value {
+        Value::Null => String::new(),
         Value::Bool(holds) => if *holds { "yes" } else { "no" }.into(),
-        Value::String(text) if text.is_empty() => "-".into(),
         Value::String(text) => clean(text),
-        Value::Array(items) if items.is_empty() => "-".into(),
-        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
+        Value::Array(items) => {
+            let items: Vec<String> = items.iter().map(cell).collect();
+            items.join(if items.iter().any(|item| item.contains(',')) { "; " } else { ", " })
+        }
         other => clean(&other.to_string()),
+    };
+    if shown.is_empty() { EMPTY.into() } else { shown }
+}
+
+impl Column {
+    fn widest(&self) -> usize {
+        self.cells.iter().chain([&self.title]).map(|cell| text::width(cell)).max().unwrap_or(0)
+    }
+
+    fn narrowest(&self) -> usize {
+        let words = self.cells.iter().flat_map(|cell| cell.split(' ')).chain([self.title.as_str()]);
+        words.map(text::width).max().unwrap_or(0).max(self.widest().div_ceil(MOST_LINES))
     }
 }
 
-pub fn render(name: &str, columns: &[String], rows: &[Value], width: usize) -> String {
+fn total(widths: &[usize]) -> usize {
+    widths.iter().sum::<usize>() + GAP * widths.len().saturating_sub(1)
+}
+
+pub fn render(name: &str, keys: &[String], rows: &[Value], width: usize) -> String {
     if rows.is_empty() {
         return format!("No {}.\n", clean(name));
     }
-    let titles: Vec<String> = columns.iter().map(|column| clean(&column.replace('_', " ").to_uppercase())).collect();
-    let body = rows.iter().map(|row| columns.iter().map(|column| cell(&row[column])).collect());
-    let grid: Vec<Vec<String>> = std::iter::once(titles).chain(body).collect();
-    let Some(widths) = fit(&grid, width) else { return records(&grid, width) };
-    let mut page = String::new();
-    for (number, row) in grid.iter().enumerate() {
-        let cells: Vec<Vec<String>> = row.iter().zip(&widths).map(|(cell, width)| wrap(cell, *width)).collect();
-        for depth in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
-            let parts =
-                cells.iter().zip(&widths).map(|(cell, width)| pad(cell.get(depth).map_or("", |s| s), width + GAP));
-            let line = parts.collect::<String>();
-            page += &if number == 0 { paint(BOLD, line.trim_end()) } else { line.trim_end().into() };
-            page.push('\n');
+    let column = |key: &String| Column {
+        title: clean(&key.replace('_', " ").to_uppercase()),
+        cells: rows.iter().map(|row| cell(&row[key])).collect(),
+    };
+    let mut columns: Vec<Column> = keys.iter().map(column).collect();
+    if total(&columns.iter().map(Column::widest).collect::<Vec<_>>()) > width {
+        columns.retain(|column| column.cells.iter().any(|cell| cell != EMPTY));
+    }
+    let widths = fit(&columns, width);
+    let (beside, below) = columns.split_at(widths.len());
+    let titles = lines(beside.iter().map(|column| &column.title), &widths);
+    let mut page: String = titles.lines().map(|line| paint(BOLD, line) + "\n").collect();
+    for row in 0..rows.len() {
+        page += &lines(beside.iter().map(|column| &column.cells[row]), &widths);
+        for column in below.iter().filter(|column| column.cells[row] != EMPTY) {
+            page += &hang_styled("  ", DIM, &format!("{}: {}", column.title.to_lowercase(), column.cells[row]), width);
         }
     }
     page
 }
 
-/// Narrows whichever column has the most to give, but never below its longest word.
-fn fit(grid: &[Vec<String>], width: usize) -> Option<Vec<usize>> {
-    let widest = |measure: fn(&str) -> usize| -> Vec<usize> {
-        (0..grid[0].len()).map(|at| grid.iter().map(|row| measure(&row[at])).max().unwrap_or(0)).collect()
-    };
-    let (mut widths, least) = (widest(text::width), widest(|cell| cell.split(' ').map(text::width).max().unwrap_or(0)));
-    let needed = widths.iter().sum::<usize>() + GAP * widths.len().saturating_sub(1);
-    for _ in width..needed {
-        let roomiest =
-            (0..widths.len()).filter(|at| widths[*at] > least[*at]).max_by_key(|at| widths[*at] - least[*at])?;
-        widths[roomiest] -= 1;
+/// The widths of as many columns as fit, taking from whichever has the most to give.
+fn fit(columns: &[Column], width: usize) -> Vec<usize> {
+    let least: Vec<usize> = columns.iter().map(Column::narrowest).collect();
+    let count = (2..=least.len()).rfind(|count| total(&least[..*count]) <= width).unwrap_or(1);
+    let mut widths: Vec<usize> = columns.iter().take(count).map(Column::widest).collect();
+    while total(&widths) > width
+        && let Some(at) =
+            (0..widths.len()).filter(|at| widths[*at] > least[*at]).max_by_key(|at| widths[*at] - least[*at])
+    {
+        widths[at] -= 1;
     }
-    Some(widths)
+    widths
 }
 
-fn records(grid: &[Vec<String>], width: usize) -> String {
-    let widest = grid[0].iter().map(|title| text::width(title)).max().unwrap_or(0);
-    let field = |(title, cell): (&String, &String)| hang(&pad(&paint(BOLD, title), widest + GAP), cell, width);
-    let records = grid[1..].iter().map(|row| grid[0].iter().zip(row).map(field).collect::<String>());
-    records.collect::<Vec<_>>().join("\n")
+fn lines<'a>(cells: impl Iterator<Item = &'a String>, widths: &[usize]) -> String {
+    let cells: Vec<Vec<String>> = cells.zip(widths).map(|(cell, width)| wrap(cell, *width)).collect();
+    let line = |depth: usize| {
+        let parts =
+            cells.iter().zip(widths).map(|(cell, width)| pad(cell.get(depth).map_or("", |part| part), width + GAP));
+        format!("{}\n", parts.collect::<String>().trim_end())
+    };
+    (0..cells.iter().map(Vec::len).max().unwrap_or(0)).map(line).collect()
 }
 
 #[cfg(test)]
@@ -68,19 +99,17 @@ mod tests {
 
     use super::*;
 
-    fn shown(width: usize) -> String {
-        let rows = [json!({ "host": "app1", "groups": ["docker_hosts", "web"], "ssh": true, "last_run": null })];
-        let table = render("hosts", &["host", "groups", "ssh", "last_run"].map(String::from), &rows, width);
-        console::strip_ansi_codes(&table).into()
+    fn shown(width: usize) -> Vec<String> {
+        let rows = [json!({ "host": "app1", "groups": ["docker_hosts", "web"], "power": null, "last_run": true })];
+        let table = render("hosts", &["host", "groups", "power", "last_run"].map(String::from), &rows, width);
+        console::strip_ansi_codes(&table).lines().map(String::from).collect()
     }
 
     #[test]
-    fn cells_wrap_to_fit_and_rows_become_records_when_they_cannot() {
-        assert_eq!(shown(80), "HOST  GROUPS             SSH  LAST RUN\napp1  docker_hosts, web  yes  -\n");
-        assert_eq!(
-            shown(30),
-            "HOST  GROUPS         SSH  LAST\n                          RUN\napp1  docker_hosts,  yes  -\n      web\n"
-        );
-        assert!(shown(28).starts_with("HOST      app1\nGROUPS    docker_hosts, web\n"));
+    fn a_table_narrows_by_steps_and_loses_no_value() {
+        assert_eq!(shown(80), ["HOST  GROUPS             POWER  LAST RUN", "app1  docker_hosts, web  -      yes"]);
+        assert_eq!(shown(35), ["HOST  GROUPS             LAST RUN", "app1  docker_hosts, web  yes"]);
+        assert_eq!(shown(29), ["HOST  GROUPS         LAST RUN", "app1  docker_hosts,  yes", "      web"]);
+        assert_eq!(shown(25), ["HOST  GROUPS", "app1  docker_hosts, web", "  last run: yes"]);
     }
 }

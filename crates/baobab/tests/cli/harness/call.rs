@@ -142,7 +142,8 @@ impl Process {
     /// As a terminal's Ctrl-C does.
     pub fn signal_group(&mut self, signal: Signal) {
         if self.is_running() {
-            killpg(self.running.pid(), signal).unwrap();
+            // Just after its start, it has no group of its own yet.
+            killpg(self.running.pid(), signal).or_else(|_| kill(self.running.pid(), signal)).unwrap();
         }
     }
 

@@ -3,9 +3,12 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::process::Command;
 
+use nix::fcntl::OFlag;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::pty::{Winsize, openpty};
+use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
 use nix::sys::termios::{LocalFlags, tcgetattr};
 
 use super::call::Running;
@@ -16,7 +19,7 @@ pub struct Pty {
     running: Running,
     shown: String,
     /// None once the terminal has been closed.
-    keyboard: Option<File>,
+    keyboard: Option<PtyMaster>,
     seen: Vec<u8>,
     /// How much of `seen` earlier expectations have used up.
     used: usize,
@@ -24,19 +27,15 @@ pub struct Pty {
 
 impl Pty {
     pub(super) fn start(call: &Call<'_>) -> Self {
-        let pty = openpty(&Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
-        // Unlike the originals, clones are closed on exec.
-        let [keyboard, input, out, err] =
-            [&pty.master, &pty.slave, &pty.slave, &pty.slave].map(|fd| fd.try_clone().unwrap());
-        drop(pty);
+        // `openpty` can't close on exec, and another test's child would keep the terminal from hanging up.
+        let keyboard = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
+        let name = grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).and_then(|()| ptsname_r(&keyboard)).unwrap();
+        let open =
+            |()| File::options().read(true).write(true).custom_flags(OFlag::O_NOCTTY.bits()).open(&name).unwrap();
+        let [sized, input, out, err] = [(); 4].map(open);
+        assert!(Command::new("stty").args(["rows", "24", "cols", "80"]).stdin(sized).status().unwrap().success());
         let child = call.command(&["--ctty"]).stdin(input).stdout(out).stderr(err).spawn().unwrap();
-        Self {
-            running: Running(child),
-            shown: call.shown(),
-            keyboard: Some(keyboard.into()),
-            seen: Vec::new(),
-            used: 0,
-        }
+        Self { running: Running(child), shown: call.shown(), keyboard: Some(keyboard), seen: Vec::new(), used: 0 }
     }
 
     fn listen(&mut self) {

@@ -116,7 +116,12 @@ pub fn steady(text: &str) -> String {
     ];
     let apply =
         |text: String, (pattern, with): (&str, &str)| Regex::new(pattern).unwrap().replace_all(&text, with).into();
-    filters.into_iter().fold(text.replace(&baobab_user(), "[WHO]"), apply)
+    let text: String = filters.into_iter().fold(text.replace(&baobab_user(), "[WHO]"), apply);
+    // Resources and hosts that work side by side end in any order.
+    let (of_host, mut lines) =
+        (Regex::new(r"^\[(apply|destroy|wait)[^]]*\] \S+: ").unwrap(), Vec::from_iter(text.lines()));
+    lines.chunk_by_mut(|one, next| of_host.is_match(one) && of_host.is_match(next)).for_each(<[_]>::sort);
+    lines.join("\n")
 }
 
 fn baobab_user() -> String {
