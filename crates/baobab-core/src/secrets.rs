@@ -48,10 +48,10 @@ fn is_public(name: &str) -> bool {
 
 impl Secrets {
     pub fn new(env: &Environment, runner: &Runner<'_>, quiet: bool) -> Self {
-        let sources = env
-            .secrets
-            .values()
-            .filter_map(|source| if let SecretSource::Env(name) = source { Some(name.as_str()) } else { None });
+        let sources =
+            env.secrets.iter().filter(|(name, _)| !is_public(name)).filter_map(|(_, source)| {
+                if let SecretSource::Env(name) = source { Some(name.as_str()) } else { None }
+            });
         let names = AMBIENT.into_iter().chain([env.platform.token_env.as_str()]).chain(sources);
         let ambient: Vec<String> = names.filter_map(|name| std::env::var(name).ok()).collect();
         runner.reporter.redactor.borrow_mut().add(ambient.iter().map(String::as_str));

@@ -22,10 +22,13 @@ fn path(guest: &Guest, rest: &str) -> String {
 }
 
 impl Proxmox<'_> {
-    /// Those of `wanted` that the token doesn't have on a path. A privilege is granted by being listed.
+    /// Those of `wanted` that the token doesn't have on a path. A privilege is granted by being listed,
+    /// and every entry of the answer bears on the path that was asked about.
     pub async fn lacking<'w>(&self, path: &str, wanted: &[&'w str]) -> Result<Vec<&'w str>> {
         let granted = self.api.get(&format!("/access/permissions?path={}", escaped(path))).await?;
-        Ok(wanted.iter().copied().filter(|privilege| granted[path].get(privilege).is_none()).collect())
+        let has =
+            |privilege: &str| granted.as_object().into_iter().flatten().any(|(_, held)| held.get(privilege).is_some());
+        Ok(wanted.iter().copied().filter(|privilege| !has(privilege)).collect())
     }
 }
 

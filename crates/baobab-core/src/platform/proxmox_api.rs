@@ -19,6 +19,12 @@ pub fn escaped(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 
+fn is_token(text: &str) -> bool {
+    let (name, secret) = text.split_once('=').unwrap_or_default();
+    let is_name = name.split_once('@').is_some_and(|(_, rest)| rest.contains('!'));
+    is_name && !secret.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
 pub struct Api<'a> {
     runner: &'a Runner<'a>,
     agent: ureq::Agent,
@@ -57,6 +63,10 @@ impl<'a> Api<'a> {
             problem("there is no token for Proxmox's API")
                 .hint(format!("export {}=USER@REALM!ID=SECRET, or name it under secrets", settings.token_env))
         })?;
+        if !is_token(&token) {
+            let hint = "give it as USER@REALM!ID=SECRET, on one line and with no PVEAPIToken= before it";
+            return Err(problem("the token for Proxmox's API is malformed").hint(hint).into());
+        }
         let roots = match &settings.ca_file {
             None => RootCerts::PlatformVerifier,
             Some(file) => {

@@ -302,7 +302,13 @@ impl Resource {
         let forces =
             |path: &&String| forcing.iter().any(|prefix| *path == prefix || path.starts_with(&format!("{prefix}/")));
         let shown = differences.iter().filter(|path| action == Action::Update || forces(path));
-        let mut details: Vec<String> = shown.map(|path| describe(path, &change.before, &change.after)).collect();
+        let by_interface = kind == proxmox::VM && action == Action::Update;
+        let (disks, shown): (Vec<_>, Vec<_>) =
+            shown.partition(|path| by_interface && path.split('/').nth(1) == Some("disk"));
+        let mut details: Vec<String> = shown.iter().map(|path| describe(path, &change.before, &change.after)).collect();
+        if !disks.is_empty() {
+            details.extend(proxmox::disk_details(&change.before, &change.after));
+        }
         let reason = raw.action_reason.unwrap_or_default();
         details.extend(match reason.as_str() {
             "replace_because_tainted" => Some("tainted".into()),

@@ -60,6 +60,9 @@ impl Root<'_> {
                 .hint("choose a root with --stack")
                 .refusal());
         }
+        if let Some(unsaved) = self.unsaved_state().filter(|_| Self::wants_variables(args) && changes_state(args)) {
+            return Err(unsaved.refusal());
+        }
         let folder = self.runner.folder("tf")?;
         let mut ours = Vec::new();
         let has_plan = name == "apply" && args[words..].last().is_some_and(|last| self.stack.dir.join(last).is_file());

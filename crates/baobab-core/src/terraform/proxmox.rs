@@ -19,7 +19,9 @@ pub const MACHINES: [&str; 8] = [
     "proxmox_lxc",
 ];
 
-const RESTARTING: [&str; 23] = [
+const UNPROTECT: &str = "apply protection = false first";
+
+const RESTARTING: [&str; 24] = [
     "cpu",
     "memory",
     "agent",
@@ -43,6 +45,7 @@ const RESTARTING: [&str; 23] = [
     "watchdog",
     "tablet_device",
     "keyboard_layout",
+    "kvm_arguments",
 ];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -61,6 +64,30 @@ fn by_key<'a>(blocks: &'a Value, key: &str) -> BTreeMap<&'a str, &'a Value> {
     blocks.as_array().into_iter().flatten().filter_map(|block| Some((block[key].as_str()?, block))).collect()
 }
 
+/// A VM's changed disks in words. A plan pairs them by position, which says little once one is added or removed.
+pub fn disk_details(before: &Value, after: &Value) -> Vec<String> {
+    let (old, new) = (by_key(&before["disk"], "interface"), by_key(&after["disk"], "interface"));
+    let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let gone = old.keys().filter(|interface| !new.contains_key(*interface));
+    let mut details: Vec<String> = gone.map(|interface| format!("disk {interface} removed")).collect();
+    for (interface, disk) in new {
+        let Some(was) = old.get(interface) else {
+            details.push(format!("disk {interface} added, {} GiB", disk["size"]));
+            continue;
+        };
+        for (key, value) in disk.as_object().into_iter().flatten() {
+            match key.as_str() {
+                _ if was[key] == *value || super::has_unknown(value) => {}
+                // Computed, and carried over from whichever disk stood at this position.
+                "path_in_datastore" => {}
+                "size" => details.push(format!("disk {interface} {} → {value} GiB", was[key])),
+                _ => details.push(format!("disk {interface} {key} {} → {}", word(&was[key]), word(value))),
+            }
+        }
+    }
+    details
+}
+
 /// `paths` are the JSON pointers that differ between `before` and `after`.
 pub fn effects(kind: &str, action: Action, before: &Value, after: &Value, paths: &[String]) -> Effects {
     let mut effects = Effects::default();
@@ -68,7 +95,7 @@ pub fn effects(kind: &str, action: Action, before: &Value, after: &Value, paths:
         return effects;
     }
     if matches!(action, Action::Delete | Action::Replace) && before["protection"] == true {
-        effects.fails.push(("Proxmox's protection is on for it".into(), "apply protection = false first"));
+        effects.fails.push(("Proxmox's protection is on for it".into(), UNPROTECT));
     }
     if action != Action::Update {
         return effects;
@@ -85,10 +112,7 @@ pub fn effects(kind: &str, action: Action, before: &Value, after: &Value, paths:
     };
     let is_hot = |part: &str| after["hotplug"].as_str().is_some_and(|parts| parts.split(',').any(|hot| hot == part));
     let memory_grows = after["memory"][0]["dedicated"].as_u64() > before["memory"][0]["dedicated"].as_u64();
-    let restarting = RESTARTING
-        .into_iter()
-        .chain(["kvm_arguments"])
-        .filter(|key| !(*key == "memory" && is_hot("memory") && memory_grows));
+    let restarting = RESTARTING.into_iter().filter(|key| !(*key == "memory" && is_hot("memory") && memory_grows));
     let mut restarts = restarting.into_iter().any(|key| changed(&format!("/{key}")));
     let waits = after["reboot_after_update"] == false;
 
@@ -102,6 +126,9 @@ pub fn effects(kind: &str, action: Action, before: &Value, after: &Value, paths:
                     format!("its boot disk {interface} would be removed"),
                     "keep the disk, or rebuild the host",
                 ));
+            }
+            if before["protection"] == true && after["protection"] == true {
+                effects.fails.push((format!("Proxmox's protection keeps its disk {interface}"), UNPROTECT));
             }
             effects.losses.push(format!(
                 "the disk {interface} is detached: the guest loses it, and its data stays as an unused disk"
@@ -125,6 +152,8 @@ pub fn effects(kind: &str, action: Action, before: &Value, after: &Value, paths:
             effects.words.push(format!("powers off to move {interface}"));
         }
     }
+    // A VM that is off, or is being switched off or on, takes its changes with no restart.
+    restarts &= before["started"] != false && after["started"] != false;
     if waits && (moves || (grows && restarts)) {
         effects.fails.push((
             "the change needs a power-off, and reboot_after_update is false".into(),
@@ -181,6 +210,12 @@ mod tests {
         let effects = update(json!({}), json!({ "reboot_after_update": false }), &["/initialization/0/dns/0/domain"]);
         assert_eq!(effects.words, ["needs a reboot", "new host keys"]);
         assert!(effects.renews_keys && !effects.goes_down);
+    }
+
+    #[test]
+    fn a_vm_that_is_off_is_not_restarted() {
+        let off = json!({ "started": false });
+        assert_eq!(update(off.clone(), off, &["/memory/0/dedicated"]), Effects::default());
     }
 
     #[test]

@@ -1,1 +1,129 @@
+//! State on an HTTP server: its errors, moving there and back, and sharing it between checkouts.
 
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::Value;
+
+use crate::harness::{Lab, Process, repository};
+use crate::proxmox::cluster::serve;
+
+const BACKEND_TF: &str = "terraform/environments/lab/backend.tf";
+const ERRORED: &str = "terraform/environments/lab/errored.tfstate";
+const REMOTE: &str = "../server/lab.tfstate";
+pub const PASSWORD: &str = "state-marker-7c1e55d0";
+
+/// Starts the server, and gives the shipped backend.tf, switched on and pointed at it.
+pub fn state_server(lab: &Lab) -> (Process, String) {
+    lab.write("../server/password", PASSWORD);
+    let (server, said) = serve(lab, "python3", "tests/servers/state.py", "../server");
+    let shipped = std::fs::read_to_string(repository().join("terraform/environments/staging/backend.tf")).unwrap();
+    let block = shipped[shipped.find("# terraform {").unwrap()..].replace("# ", "");
+    (server, block.replace("https://git.example", said["url"].as_str().unwrap()).replace("staging", "lab"))
+}
+
+fn lab_with_server(binary: &str) -> (Lab, Process, String) {
+    let mut lab = Lab::quick();
+    lab.remove("playbooks/bootstrap.yml").append(Lab::SETTINGS, &format!("terraform: {{ binary: {binary} }}\n"));
+    lab.set_env("TF_HTTP_USERNAME", "lab");
+    lab.set_env("TF_HTTP_PASSWORD", PASSWORD);
+    lab.set_env("TF_HTTP_RETRY_MAX", "0");
+    let (server, backend) = state_server(&lab);
+    (lab, server, backend)
+}
+
+fn machines(lab: &Lab, state: &str) -> Vec<Value> {
+    let state: Value = serde_json::from_str(&lab.read(state)).unwrap();
+    state["resources"][0]["instances"].as_array().unwrap().iter().map(|vm| vm["attributes"]["id"].clone()).collect()
+}
+
+#[test]
+fn a_missing_endpoint_bad_credentials_and_a_held_lock_are_told_apart() {
+    for binary in ["terraform", "tofu"] {
+        let (lab, _server, backend) = lab_with_server(binary);
+        let elsewhere = backend.replace("/terraform/state/", "/nothing/");
+        let without =
+            |text: &str, key: &str| text.lines().filter(|line| !line.contains(key)).collect::<Vec<_>>().join("\n");
+        for wrong in [&elsewhere, &without(&backend, "_method"), &without(&elsewhere, "lock_")] {
+            lab.write(BACKEND_TF, wrong);
+            let run = lab.baobab("up lab --yes").exits(1).says("the server has no state endpoint there");
+            run.says("Forgejo").says("To stay on local state");
+            assert!(!lab.exists(ERRORED) && !lab.exists(Lab::STATE));
+        }
+
+        lab.write(BACKEND_TF, &backend);
+        let run = lab.call("up lab --yes").env("TF_HTTP_PASSWORD", "not-the-password").run();
+        run.exits(1).says("the state server refused the credentials").says("TF_HTTP_PASSWORD");
+
+        lab.write("../server/lab.lock", r#"{"ID": "held-42", "Who": "ci"}"#);
+        lab.baobab("up lab --yes").exits(3).says("the state is locked").says("baobab tf lab -- force-unlock held-42");
+        lab.baobab("tf lab -- force-unlock -force held-42").ok();
+        lab.baobab("plan lab").ok();
+        assert!(lab.ran().is_empty() && !lab.exists(REMOTE));
+    }
+}
+
+#[test]
+fn after_a_failed_write_nothing_is_applied_until_the_state_is_pushed() {
+    let (lab, _server, backend) = lab_with_server("terraform");
+    lab.write(BACKEND_TF, backend).write("../server/full", "");
+    lab.baobab("up lab --yes").exits(1).says(ERRORED).says("baobab tf lab -- state push errored.tfstate");
+    assert_eq!(lab.path(ERRORED).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let made = machines(&lab, ERRORED);
+
+    lab.remove("../server/full");
+    for command in ["up lab --yes", "destroy lab --confirm", "tf lab -- apply -auto-approve"] {
+        lab.baobab(command).exits(3).says(ERRORED);
+    }
+    lab.baobab("tf lab -- state push errored.tfstate").ok();
+    lab.remove(ERRORED).baobab("up lab --yes").ok();
+    assert_eq!(machines(&lab, REMOTE), made);
+    assert_eq!(lab.ran(), ["site app1", "site dns1"]);
+}
+
+#[test]
+fn a_changed_backend_never_starts_from_an_empty_state_but_moves_it_when_told() {
+    let (lab, _server, backend) = lab_with_server("terraform");
+    lab.baobab("up lab --yes").ok();
+    let made = machines(&lab, Lab::STATE);
+
+    lab.write(BACKEND_TF, backend.replace("/terraform/state/", "/nothing/"));
+    lab.baobab("up lab --migrate-state").exits(1).says("no state endpoint");
+    lab.write(BACKEND_TF, &backend);
+    for command in ["up lab --yes", "plan lab", "destroy lab --confirm", "inventory lab", "tf lab -- plan"] {
+        lab.baobab(command).exits(3).says("has changed").says("--migrate-state");
+    }
+    assert!(lab.exists(Lab::STATE) && !lab.exists(REMOTE));
+
+    lab.baobab("up lab --migrate-state").ok().says("moved the state");
+    assert_eq!(machines(&lab, REMOTE), made);
+    assert!(!lab.exists(Lab::STATE) && lab.exists(&format!("{}.bak", Lab::STATE)));
+
+    lab.remove(BACKEND_TF);
+    let mut terminal = lab.call("up lab").pty();
+    terminal.answer("Move the state (2 resources)", "y");
+    terminal.wait().ok();
+    assert_eq!(machines(&lab, Lab::STATE), made);
+}
+
+#[test]
+fn another_checkout_applies_a_saved_plan_and_deploys_while_the_server_is_down() {
+    let (lab, server, backend) = lab_with_server("tofu");
+    lab.write(BACKEND_TF, &backend).commit();
+    lab.baobab("plan lab --out ../next.baobab-plan").ok();
+    lab.sh("git clone -q . ../second").ok();
+    let second = |args: &str| lab.call(args).dir("../second").run();
+
+    second("up lab --plan ../next.baobab-plan --yes").ok();
+    assert_eq!(machines(&lab, REMOTE).len(), 2);
+    assert_eq!(lab.ran(), ["site app1", "site dns1"]);
+    lab.baobab("up lab --plan ../next.baobab-plan --yes").exits(3).says("state");
+
+    drop(server);
+    second("plan lab").exits(1).says("the state server can't be used").says("baobab deploy");
+    second("deploy lab").ok();
+    assert_eq!(lab.ran(), ["site app1", "site dns1"]);
+
+    // With no memory of the server, only the inventory shows that an empty local state is the wrong one.
+    lab.remove("../second/.baobab").remove(&format!("../second/{BACKEND_TF}"));
+    second("up lab --yes").exits(3).says("--start-afresh");
+}
