@@ -18,8 +18,8 @@ use crate::files;
 pub const MENTIONS: [(&str, &str); 5] = [
     ("hostvars", r"hostvars"),
     ("records", r"baobab_dns_records|baobab_dns\W+zones|/[^/\n]*\.zone\b"),
-    ("roles", r"include_role|import_role"),
-    ("lab", r"\.\./|/\.\.|inventory_dir|playbook_dir *\|"),
+    ("roles", r"include_role|import_role|(?:^|\n)[^#\n]*roles/"),
+    ("lab", r"\.\./|/\.\.|inventory_dir|playbook_dir *\||(?:^|\n)[^#\n]*(?:group|host)_vars/"),
     ("vault", r"\$ANSIBLE_VAULT;"),
 ];
 pub const LOOKUP: &str = r#"\b(?:lookup|query|q) *\( *\\?["']?([\w.]+)"#;
@@ -182,11 +182,16 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
     let role_folders: BTreeSet<PathBuf> =
         common.iter().map(|dir| dir.join("roles")).chain(survey.paths("DEFAULT_ROLES_PATH")).collect();
     // Variables count by their values for each host, and roles by the plays that name them.
-    let variables = common.iter().flat_map(|dir| [dir.join("group_vars"), dir.join("host_vars")]);
-    let apart: Vec<PathBuf> =
-        variables.chain(role_folders.iter().cloned()).chain(elsewhere(env)).chain([env.inventory.clone()]).collect();
+    let beside = common.iter().map(PathBuf::as_path).chain([inventory_dir(env)]);
+    let variables = beside.flat_map(|dir| [dir.join("group_vars"), dir.join("host_vars")]);
+    let by_value: Vec<PathBuf> = variables.chain([env.inventory.clone()]).collect();
+    let apart: Vec<PathBuf> = by_value.iter().chain(&role_folders).cloned().chain(elsewhere(env)).collect();
     let digested = |tree: Tree| (tree.digest(root), tree);
-    let common = digested(Tree::scan_but(common, &apart, false));
+    // What Ansible read on the survey may lie anywhere, as a play's vars_files can.
+    let all_plays = survey.playbooks.values().flatten();
+    let counted: Vec<&PathBuf> = all_plays.flat_map(|play| &play.roles).chain(&by_value).chain(&role_folders).collect();
+    let read = survey.read.iter().filter(|file| !counted.iter().any(|folder| file.starts_with(folder)));
+    let common = digested(Tree::scan_but(common.iter().chain(read).cloned(), &apart, false));
     let all_roles = std::cell::LazyCell::new(|| digested(Tree::scan(role_folders)));
     let whole_lab = std::cell::LazyCell::new(|| Tree::scan_but([root.clone()], &[], true).digest(root));
     let all_variables = files::digest_of(&survey.hosts.values().map(|host| &host.vars_digest).collect::<Vec<_>>());
@@ -211,8 +216,10 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
             ("the playbooks".into(), files::digest_of(&(&common.0, &steps, &survey.ansible_version))),
             ("the fleet".into(), fleet.into()),
         ]);
-        digests
-            .extend(own_roles.iter().map(|role| (format!("the role {}", files::name_of(role)), roles[role].0.clone())));
+        for role in &own_roles {
+            // Two roles may share a name.
+            *digests.entry(format!("the role {}", files::name_of(role))).or_default() += &roles[role].0;
+        }
         if trees.iter().any(|tree| tree.mentions.contains("roles")) {
             digests.insert("a role that it may include".into(), all_roles.0.clone());
             trees.push(&all_roles.1);

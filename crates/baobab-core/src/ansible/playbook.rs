@@ -30,7 +30,7 @@ pub struct Invocation<'a> {
     pub narrowed: bool,
     pub tags: Option<&'a str>,
     pub check: bool,
-    /// Facts that a cache holds may be of machines that are gone.
+    /// Facts that a cache holds of `hosts` may be of machines that are gone.
     pub flush_facts: bool,
     pub extra: &'a [String],
 }
@@ -114,15 +114,14 @@ impl Ansible<'_> {
         cmd =
             cmd.env("ANSIBLE_SSH_CONTROL_PATH_DIR", sockets).env("ANSIBLE_SSH_CONTROL_PATH", socket.replace('%', "%%"));
         cmd = cmd.arg("-i").arg(run.inventory).arg("-i").arg(folder.join("ssh.yml"));
-        if run.narrowed {
-            fs_err::write(folder.join("limit"), run.hosts.iter().map(|host| format!("{host}\n")).collect::<String>())?;
-            cmd = cmd.arg(format!("--limit=@{}", folder.join("limit").display()));
-        }
+        let listed = folder.join("hosts");
+        fs_err::write(&listed, run.hosts.iter().map(|host| format!("{host}\n")).collect::<String>())?;
+        cmd = cmd.args(run.narrowed.then(|| format!("--limit=@{}", listed.display())));
+        cmd = cmd.envs(run.flush_facts.then_some(("BAOBAB_STALE_FACTS", &listed)));
         let asks = |arg: &String| ["-K", "-k", "-J", "--step"].contains(&arg.as_str()) || arg.starts_with("--ask-");
         Ok(cmd
             .args(run.tags.map(|tags| format!("--tags={tags}")))
             .args(if run.check { &["--check", "--diff"][..] } else { &[] })
-            .args(run.flush_facts.then_some("--flush-cache"))
             .arg(run.playbook)
             .args(run.extra)
             .arg(format!("--extra-vars=@{}", folder.join("overrides.yml").display()))
@@ -141,7 +140,12 @@ impl Ansible<'_> {
         let folder = self.runner.folder("play")?;
         let cmd = self.command(run, survey, ssh, folder.path())?.envs(self.tuning(survey, plays, run.hosts.len()));
         let mut recap = Recap::default();
+        let mut misuse = None;
         let mut listener = |stream: Stream, line: &str| {
+            // Its whole help follows this line, and would be its last words.
+            if let Some(words) = line.strip_prefix("ansible-playbook: error: ").filter(|_| stream == Stream::Stderr) {
+                misuse = Some(problem("ansible-playbook refuses its arguments").at(words));
+            }
             if stream != Stream::Events {
                 return Some(line.into());
             }
@@ -168,9 +172,12 @@ impl Ansible<'_> {
                     let lines: Vec<&str> = words.lines().filter(|line| !line.trim().is_empty()).collect();
                     let mut failed = problem(format!("{host} {what} in {name}, at \"{task}\""))
                         .with(lines[lines.len().saturating_sub(12)..].iter().copied());
-                    if words.contains("Host key verification failed") {
+                    // The second is Mitogen's.
+                    if ["Host key verification failed", "mismatching host key"].iter().any(|text| words.contains(text))
+                    {
+                        let host = recap.failed_on.get(host).and_then(Option::as_ref).unwrap_or(host);
                         failed = failed.hint(format!(
-                            "if you know why its key changed, run `baobab trust {} {host}`",
+                            "if you know why its key is new, run `baobab trust {} {host}`",
                             self.env.name
                         ));
                     }
@@ -181,12 +188,13 @@ impl Ansible<'_> {
         let not_run: Vec<&String> =
             statuses.iter().filter(|(_, status)| **status == Status::NotRun).map(|(host, _)| host).collect();
         if problems.is_empty() && (finished.code != 0 || !recap.finished()) {
-            problems.push(finished.failure(name));
+            let misuse = misuse.map(|misuse| misuse.hint("check what follows --"));
+            problems.push(misuse.unwrap_or_else(|| finished.failure(name)));
         } else if !not_run.is_empty() {
             let why = if problems.is_empty() {
                 "no task ran there"
             } else {
-                "Ansible stops when all hosts of a play have failed"
+                "Ansible stopped at the failure: no host of its play was left, or it was fatal to all"
             };
             problems.push(finished.with_log(
                 problem(format!("{name} was not run to its end on {}", crate::names::list(not_run))).at(why),

@@ -22,6 +22,7 @@ enum Report {
     },
     Result {
         host: String,
+        delegate: Option<String>,
         task: String,
         status: String,
         words: String,
@@ -34,6 +35,10 @@ enum Report {
     },
     /// A task ran once for the whole batch, or ended the play for some of it.
     Shared,
+    /// This host's failure stops its batch, unless it is rescued.
+    Fatal {
+        host: String,
+    },
     Abort,
     Stats {
         hosts: BTreeMap<String, Stats>,
@@ -45,6 +50,12 @@ struct Stats {
     changed: usize,
     failures: usize,
     unreachable: usize,
+}
+
+impl Stats {
+    fn failed(&self) -> bool {
+        self.failures + self.unreachable > 0
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,9 +76,13 @@ pub struct Recap {
     plays: Vec<(String, BTreeSet<String>)>,
     batch: BTreeSet<String>,
     cut_short: BTreeSet<String>,
+    /// Each batch with the hosts whose failure would have stopped it.
+    fatal: BTreeMap<BTreeSet<String>, Vec<String>>,
     /// Hosts that the stats may rightly leave out.
     spoken_for: BTreeSet<String>,
     last_failure: BTreeMap<String, (String, String)>,
+    /// For each host's last failure, the host that the task was delegated to.
+    pub failed_on: BTreeMap<String, Option<String>>,
     stats: Option<BTreeMap<String, Stats>>,
     /// By host, the tasks that changed something, with their diffs.
     pub changed: BTreeMap<String, Vec<(String, String)>>,
@@ -88,20 +103,27 @@ impl Recap {
                 self.plays.last_mut()?.1.extend(hosts.iter().cloned());
                 self.batch = hosts;
             }
-            Report::Result { host, task, status, words, seconds } => {
+            Report::Result { host, delegate, task, status, words, seconds } => {
                 let longest = self.seconds.entry(task.clone()).or_default();
                 *longest = seconds.max(*longest);
                 if status == "changed" {
                     let diff = self.diffs.remove(&(host.clone(), task.clone())).unwrap_or_default();
                     self.changed.entry(host).or_default().push((task, diff));
                 } else if status == "failed" || status == "unreachable" {
+                    self.failed_on.insert(host.clone(), delegate);
                     self.last_failure.insert(host, (task, words));
                 }
             }
             Report::Diff { host, task, text } => *self.diffs.entry((host, task)).or_default() += &text,
             Report::Shared => self.spoken_for.extend(self.batch.iter().cloned()),
+            Report::Fatal { host } => self.fatal.entry(self.batch.clone()).or_default().push(host),
             Report::Abort => self.cut_short.append(&mut self.batch),
-            Report::Stats { hosts } => self.stats = Some(hosts),
+            Report::Stats { hosts } => {
+                let failed = |host: &String| hosts.get(host).is_some_and(Stats::failed);
+                let stopped = self.fatal.iter().filter(|(_, causes)| causes.iter().any(failed));
+                self.cut_short.extend(stopped.flat_map(|(batch, _)| batch.iter().cloned()));
+                self.stats = Some(hosts);
+            }
         }
         None
     }
@@ -114,13 +136,13 @@ impl Recap {
     /// with nothing to do.
     pub fn statuses(&self, plays: &[Play], hosts: &BTreeSet<String>, partial: bool) -> BTreeMap<String, Status> {
         let counted = self.stats.iter().flat_map(BTreeMap::keys);
-        let none_failed = self.stats.iter().flatten().all(|(_, stats)| stats.failures + stats.unreachable == 0);
+        let none_failed = self.stats.iter().flatten().all(|(_, stats)| !stats.failed());
         let status = |host: &String| {
             let stats = self.stats.as_ref().and_then(|stats| stats.get(host));
             let own = || plays.iter().enumerate().filter(|(_, play)| !play.idle && play.hosts.contains(host));
             let began = own().all(|(index, _)| self.plays.get(index).is_some_and(|(_, hosts)| hosts.contains(host)));
             match stats {
-                Some(stats) if stats.failures + stats.unreachable > 0 => {
+                Some(stats) if stats.failed() => {
                     let (task, words) = self.last_failure.get(host).cloned().unwrap_or_default();
                     Status::Failed { task, words, unreachable: stats.unreachable > 0 }
                 }

@@ -37,10 +37,13 @@ pub struct Survey {
     pub playbooks: BTreeMap<PathBuf, Vec<Play>>,
     /// The hosts that `--limit` matches.
     pub limited: Option<BTreeSet<String>>,
-    read: Vec<PathBuf>,
+    /// The files that Ansible read.
+    pub(super) read: Vec<PathBuf>,
     /// The answer rests on more than files.
     volatile: bool,
     problems: Vec<Fault>,
+    /// What Ansible passed over in an inventory source, such as a misspelt key: the place and its words.
+    warnings: Vec<(String, String)>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -127,7 +130,7 @@ impl Survey {
             let (place, words) = (fault.place.replace(&root, ""), fault.words.replace(&root, ""));
             let (message, hint) = match fault.vault {
                 true => (
-                    format!("a Vault file can't be opened, for {place}"),
+                    format!("the Vault data in {place} can't be opened"),
                     "check the password, or set vault.password_file",
                 ),
                 false if words.contains("the role") => {
@@ -170,14 +173,15 @@ fn is_dynamic(source: &Path) -> bool {
 }
 
 impl Ansible<'_> {
+    fn warn_of(&self, survey: &Survey) {
+        for (place, words) in &survey.warnings {
+            let warning = problem(format!("Ansible passes over a part of {place}")).at(words);
+            self.runner.reporter.warn(warning.hint("check its keys and their indentation"));
+        }
+    }
+
     /// `hosts` is the generated inventory to be, if there is one. `extra` is a playbook of no stage.
-    pub async fn survey(
-        &self,
-        hosts: Option<&str>,
-        sample: &[&str],
-        extra: Option<&Path>,
-        limit: Option<&str>,
-    ) -> Result<Survey> {
+    pub async fn survey(&self, hosts: Option<&str>, extra: Option<&Path>, limit: Option<&str>) -> Result<Survey> {
         let env = self.env;
         let stages =
             env.playbooks.iter().flat_map(|(stage, paths)| paths.iter().map(|path| (stage.name(), path.as_path())));
@@ -186,11 +190,11 @@ impl Ansible<'_> {
         let site_dir = env.playbooks[&Stage::Site].first().and_then(|site| site.parent()).unwrap_or(&env.ansible_dir);
         let mut question = json!({
             "inventory_dir": inventory_dir(env), "playbooks": playbooks, "site_dir": site_dir, "limit": limit,
-            "accelerate": env.accelerate, "host_vars": HOST_VARS, "shared": env.vars, "shadow_hosts": sample,
+            "accelerate": env.accelerate, "host_vars": HOST_VARS, "shared": env.vars,
             "mentions": BTreeMap::from(inputs::MENTIONS), "lookup": inputs::LOOKUP,
         });
-        let ambient: BTreeSet<_> =
-            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ANSIBLE_")).collect();
+        let matters = |name: &str| name.starts_with("ANSIBLE_") || ["PYTHONPATH", "HOME"].contains(&name);
+        let ambient: BTreeSet<_> = std::env::vars_os().filter(|(name, _)| matters(&name.to_string_lossy())).collect();
         let ours: Vec<_> = self.variables.iter().filter(|(name, _)| *name != "ANSIBLE_VAULT_PASSWORD_FILE").collect();
         let tool = (files::stamp(&self.binary), SURVEY_PLUGIN, format!("{ambient:?}"), &env.ansible_dir);
         // Scans pass over generated files, so the one that stands is named here.
@@ -200,6 +204,7 @@ impl Ansible<'_> {
         if let Ok(Some(cached)) = store::load::<Cached<Survey>>(&entry)
             && cached.files == cached.survey.files(env)
         {
+            self.warn_of(&cached.survey);
             return Ok(cached.survey);
         }
 
@@ -207,15 +212,11 @@ impl Ansible<'_> {
         (question["inventory"], question["hand_kept"]) = (json!(view.source), json!(view.hand_kept));
         let began = std::time::SystemTime::now();
         let (from, to) = (view.source.display().to_string(), env.lab.show(&env.inventory));
-        let mut survey: Survey = self.ask(&question, "reading the inventory").await.map_err(|mut error| {
-            error
-                .problems
-                .iter_mut()
-                .flat_map(|problem| &mut problem.details)
-                .for_each(|line| *line = line.replace(&from, &to));
-            error
-        })?;
-        survey.problems.iter_mut().for_each(|fault| fault.words = fault.words.replace(&from, &to));
+        let mut survey: Survey = self.ask(&question, "reading the inventory").await?;
+        let faults = survey.problems.iter_mut().flat_map(|fault| [&mut fault.place, &mut fault.words]);
+        let warnings = survey.warnings.iter_mut().flat_map(|(place, words)| [place, words]);
+        faults.chain(warnings).for_each(|text| *text = text.replace(&from, &to));
+        self.warn_of(&survey);
         survey.read.retain(|path| !path.starts_with(&self.runner.scratch));
         let real = |path: &Path| {
             path.strip_prefix(&view.source).map_or(path.into(), |rest| files::tidy(&env.inventory.join(rest)))

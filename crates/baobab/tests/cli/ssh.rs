@@ -1,1 +1,154 @@
+//! Waiting, host keys and `baobab ssh`, against a real sshd in the lab's own network namespace.
 
+use crate::harness::{Lab, Process};
+
+const PINS: &str = ".baobab/envs/lab/known_hosts";
+
+fn keygen(lab: &Lab, kind: &str, file: &str) {
+    lab.sh(&format!("rm -f ../{file} ../{file}.pub; ssh-keygen -q -t {kind} -N '' -f ../{file}")).ok();
+}
+
+/// Each host is reached by SSH, as the user who runs the tests.
+fn ssh_lab(hosts: &[(&str, &str)]) -> Lab {
+    let lab = Lab::quick();
+    let vm = |(name, ip): &(&str, &str)| {
+        format!(r#"{name} = {{ ip = "{ip}", generation = 0, vars = {{ ansible_connection = "ssh" }} }}"#)
+    };
+    let vms: Vec<String> = hosts.iter().map(vm).collect();
+    lab.set_vms(&vms.iter().map(String::as_str).collect::<Vec<_>>());
+    keygen(&lab, "ed25519", "home/id");
+    lab.append(Lab::SETTINGS, "ssh: { key: ~/id, timeout: 60 }\n");
+    lab
+}
+
+/// With a new host key. `more` comes first, so it beats the settings here.
+fn sshd(lab: &Lab, ip: &str, kind: &str, more: &str) -> Process {
+    keygen(lab, kind, ip);
+    lab.add_address(ip);
+    let (home, key) = (lab.home.display(), lab.path(&format!("../{ip}")));
+    let config = format!(
+        "{more}\nListenAddress {ip}\nHostKey {}\nAuthorizedKeysFile {home}/id.pub\nSetEnv HOME={home}\nStrictModes no\n\
+         PidFile none\nUsePAM no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n",
+        key.display()
+    );
+    lab.write(&format!("../{ip}.conf"), config);
+    let start = format!(r#"exec "$(command -v sshd)" -D -e -f ../{ip}.conf"#);
+    let mut server = lab.program("sh -c").arg(start).spawn();
+    server.wait_for("Server listening");
+    server
+}
+
+fn is_pinned(lab: &Lab, host: &str, ip: &str) -> bool {
+    lab.read(&format!("{PINS}/{host}")).contains(lab.read(&format!("../{ip}.pub")).split(' ').nth(1).unwrap())
+}
+
+#[test]
+fn a_timeout_says_how_far_each_host_got_and_the_others_are_configured() {
+    let lab = ssh_lab(&[
+        ("good", "10.99.0.1"),
+        ("far", "10.99.0.2"),
+        ("shut", "10.99.0.3"),
+        ("picky", "10.99.0.4"),
+        ("slow", "10.99.0.5"),
+        ("warned", "10.99.0.6"),
+    ]);
+    lab.edit(Lab::SETTINGS, "timeout: 60", "timeout: 3").add_address("10.99.0.3");
+    lab.script("../running/cloud-init", "echo status: running");
+    lab.script("../warned/cloud-init", "echo status: done; exit 2");
+    let with =
+        |folder: &str| format!("SetEnv HOME={} PATH={}:/usr/bin:/bin", lab.home.display(), lab.path(folder).display());
+    let _servers = [
+        sshd(&lab, "10.99.0.1", "ed25519", ""),
+        sshd(&lab, "10.99.0.4", "ed25519", "AuthorizedKeysFile none"),
+        sshd(&lab, "10.99.0.5", "ed25519", &with("../running")),
+        sshd(&lab, "10.99.0.6", "ed25519", &with("../warned")),
+    ];
+
+    lab.baobab("up lab --yes")
+        .exits(1)
+        .says("far was not reached: no route 10.99.0.2 port 22")
+        .says("shut was not reached: port closed")
+        .says("picky was not reached: key refused")
+        .says("check ssh.user and ssh.key")
+        .says("slow was not reached: cloud-init still running");
+    assert_eq!(lab.ran(), ["bootstrap good", "bootstrap warned", "site good", "site warned"]);
+}
+
+#[test]
+fn a_key_that_changes_with_no_cause_stops_its_host_until_it_is_trusted() {
+    let lab = ssh_lab(&[("one", "10.99.0.1"), ("two", "10.99.0.2")]);
+    lab.remove("playbooks/bootstrap.yml");
+    // Every usual way to do without host keys, and a file of the user's own.
+    let lax = "-o StrictHostKeyChecking=no -o UserKnownHostsFile=../home/known_hosts";
+    lab.write("ansible.cfg", format!("[defaults]\nhost_key_checking = False\n[ssh_connection]\nssh_args = {lax}\n"));
+    lab.append("playbooks/group_vars/all.yml", "ansible_host_key_checking: false\n");
+    lab.append("playbooks/group_vars/all.yml", &format!("ansible_ssh_common_args: {lax}\n"));
+    lab.write("../home/known_hosts", "# mine\n");
+    let (one, _two) = (sshd(&lab, "10.99.0.1", "ed25519", ""), sshd(&lab, "10.99.0.2", "ed25519", ""));
+    lab.baobab("up lab --yes").ok();
+    assert!(is_pinned(&lab, "one", "10.99.0.1") && is_pinned(&lab, "two", "10.99.0.2"));
+    lab.ran();
+
+    // A key of another type is a change too.
+    drop(one);
+    let one = sshd(&lab, "10.99.0.1", "ecdsa", "");
+    // Ansible itself must refuse the host as well, when another's task is delegated to it.
+    lab.append("playbooks/site.yml", "    - { raw: echo delegated >> $HOME/ran, delegate_to: one }\n");
+    lab.baobab("up lab")
+        .exits(1)
+        .says("one was not reached: host key changed")
+        .says("baobab trust lab one")
+        .says("two unreachable in site.yml")
+        .lacks("baobab trust lab two");
+    assert_eq!(lab.ran(), ["site two"]);
+    lab.baobab("ssh lab one -- true").exits(255).says("IDENTIFICATION HAS CHANGED");
+
+    let fingerprint = lab.sh("ssh-keygen -lf ../10.99.0.1.pub").ok().stdout;
+    lab.baobab("trust lab one").ok().says(fingerprint.split(' ').nth(1).unwrap()).says("in place of SHA256:");
+    lab.baobab("ssh lab one -- true").ok();
+
+    // baobab's own replacement needs no trust, and renews that host's key alone.
+    drop(one);
+    let _one = sshd(&lab, "10.99.0.1", "ed25519", "");
+    let other = lab.read(&format!("{PINS}/two"));
+    lab.recording_playbook("site").edit(Lab::VMS_TF, "generation = 0", "generation = 1");
+    lab.baobab("up lab --yes --allow-destroy one").ok();
+    assert_eq!(lab.ran(), ["site one", "site two"]);
+    assert!(is_pinned(&lab, "one", "10.99.0.1"));
+    assert_eq!(lab.read(&format!("{PINS}/two")), other);
+    assert_eq!(lab.read("../home/known_hosts"), "# mine\n");
+}
+
+#[test]
+fn a_hosts_own_connection_variables_serve_the_wait_mitogen_and_ssh() {
+    // Its own address leads nowhere, so only the ProxyCommand can reach it.
+    let lab = ssh_lab(&[("inner", "10.99.7.7")]);
+    lab.remove("playbooks/bootstrap.yml").append(Lab::SETTINGS, "ansible: { accelerate: true }\n");
+    let _servers = [sshd(&lab, "10.99.0.1", "ed25519", "Port 2222"), sshd(&lab, "10.99.0.9", "ed25519", "")];
+    let jump = "ssh -F none -i ../home/id -o UserKnownHostsFile=../jump -o StrictHostKeyChecking=accept-new";
+    lab.write(
+        "environments/lab/inventory/manual.yml",
+        "gates:\n  hosts:\n    gate: { ansible_host: 10.99.0.9, ansible_ssh_private_key_file: ~/id }\n",
+    );
+    lab.write(
+        "environments/lab/inventory/host_vars/inner.yml",
+        format!(
+            "ansible_port: '{{{{ 2200 + 22 }}}}'\n\
+             ansible_ssh_common_args: -o ProxyCommand=\"{jump} -W 10.99.0.1:%p {{{{ hostvars.gate.ansible_host }}}}\"\n"
+        ),
+    );
+    lab.edit("playbooks/site.yml", "baobab_hosts", "inner, gate");
+    lab.append(
+        "playbooks/site.yml",
+        "    - assert: { that: \"lookup('config', 'DEFAULT_STRATEGY') == 'mitogen_linear'\" }\n",
+    );
+    lab.baobab("up lab --yes").ok();
+    assert_eq!(lab.ran(), ["site gate", "site inner"]);
+    assert!(is_pinned(&lab, "inner", "10.99.0.1") && is_pinned(&lab, "gate", "10.99.0.9"));
+
+    // It needs neither the state nor Terraform's files.
+    lab.remove(Lab::STATE).write(Lab::MAIN_TF, "broken {");
+    assert_eq!(lab.baobab("ssh lab inner -- printf %s: 'a b' '$HOME'").ok().stdout, "a b:$HOME:");
+    assert_eq!(lab.call("ssh lab inner -- 'cat; exit 7'").stdin("typed").run().exits(7).stdout, "typed");
+    lab.baobab("ssh lab iner").exits(1).says("did you mean inner?");
+}

@@ -44,6 +44,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         super().__init__()
         # Taken away, so that an Ansible which a task starts doesn't report here too.
         self._path = os.environ.pop("BAOBAB_EVENTS", None)
+        self._stale = os.environ.pop("BAOBAB_STALE_FACTS", None)
         self._began: dict[str, float] = {}
 
     def _emit(self, kind: str, **fields: Any) -> None:
@@ -53,16 +54,27 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
     def _result(self, result: Any, status: str) -> None:
         host, outcome = _part(result, "host").get_name(), _part(result, "result")
+        task = _part(result, "task")
+        # Such a failure stops the whole batch, and Ansible 2.19 tells callbacks nothing of that.
+        if status in ("failed", "unreachable") and (task.any_errors_fatal or task.run_once):
+            self._emit("fatal", host=host)
         self._emit(
             "result",
             host=host,
-            task=_part(result, "task").get_name(),
+            delegate=task.delegate_to and str(task.delegate_to),
+            task=task.get_name(),
             status="changed" if status == "ok" and outcome.get("changed") else status,
             words=_last_words(outcome) if status in ("failed", "unreachable") else "",
             seconds=time.monotonic() - self._began.get(host, time.monotonic()),
         )
 
     def v2_playbook_on_play_start(self, play: Any) -> None:
+        # --flush-cache would drop the facts of every host, even those outside the limit.
+        if self._stale:
+            with open(self._stale, encoding="utf-8") as names:
+                for name in names.read().splitlines():
+                    play.get_variable_manager().clear_facts(name)
+            self._stale = None
         # With `serial` this is called once a batch, and the inventory is narrowed to that batch.
         hosts = play.get_variable_manager()._inventory.get_hosts(play.hosts)
         self._emit("play", id=play._uuid, hosts=[host.get_name() for host in hosts])

@@ -16,13 +16,15 @@ from typing import Any
 
 import ansible.template
 from ansible import constants as C
+from ansible.inventory.data import InventoryData
 from ansible.inventory.manager import InventoryManager
 from ansible.playbook import Playbook
 from ansible.playbook.role.include import RoleInclude
 from ansible.plugins.action import ActionBase
-from ansible.plugins.loader import connection_loader, lookup_loader
+from ansible.plugins.loader import connection_loader, inventory_loader, lookup_loader
 from ansible.release import __version__
 from ansible.template import Templar
+from ansible.utils.display import Display
 from ansible.vars.hostvars import HostVars
 from ansible.vars.manager import VariableManager
 
@@ -48,6 +50,7 @@ UNTRACKED = frozenset((
 UNSEARCHED = ("ansible_ssh_private_key_file", "baobab_dns")
 KNOWS_TRUST = hasattr(ansible.template, "trust_as_template")
 PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}")
+PASSED_OVER = re.compile("^Skipping (?!empty)|duplicate")
 VAULT_WORDS = re.compile("decrypt|vault secret|vault password|vault format", re.IGNORECASE)
 
 
@@ -95,15 +98,53 @@ def _ssh_setting(option: str, variables: Any = None) -> Any:
     )
 
 
+class Inventory(InventoryManager):  # type: ignore[misc]
+    """Reads on past a source that fails, and keeps Ansible's words for what it passes over."""
+
+    def __init__(self, loader: Any, sources: list[str]) -> None:
+        self.faults: dict[str, BaseException] = {}
+        self.warnings: list[tuple[str, str]] = []
+        super().__init__(loader=loader, sources=sources)
+
+    def parse_source(self, source: str, cache: bool = False) -> Any:
+        def note(msg: str, *_: Any, **__: Any) -> None:
+            if PASSED_OVER.search(msg):
+                self.warnings.append((source, str(msg)))
+
+        display = Display()
+        usual, display.warning = display.warning, note
+        try:
+            return super().parse_source(source, cache=cache)
+        except Exception as error:
+            self.faults[source] = self.cause(source) or error
+            return False
+        finally:
+            display.warning = usual
+
+    def cause(self, source: str) -> BaseException | None:
+        """Ansible lists what every plugin thought of the file. Only one of them is of use."""
+        kind = "script" if os.access(source, os.X_OK) else "ini"
+        try:
+            if source.endswith((".yml", ".yaml", ".json")):
+                kind = "auto" if "plugin" in (self._loader.load_from_file(source) or {}) else "yaml"
+            inventory_loader.get(kind).parse(InventoryData(), self._loader, source)
+        except Exception as error:
+            return error
+        return None
+
+
 class Survey:
     def __init__(self, loader: Any, question: dict[str, Any]) -> None:
         self.loader, self.question = loader, question
         self.problems: dict[str, dict[str, Any]] = {}
         self.read: set[str] = set()
+        self.opening = ""
         self.volatile = False
         self.watch()
         self.parse_once(os.path.join(question["inventory"], "hosts.yml"))
-        self.inventory = InventoryManager(loader=loader, sources=[question["inventory"]])
+        self.inventory = Inventory(loader, [question["inventory"]])
+        for source, error in self.inventory.faults.items():
+            self.problem(source, error)
         self.manager = VariableManager(loader=loader, inventory=self.inventory)
         # This gives the manager its `hostvars`.
         HostVars(self.inventory, self.manager, loader)
@@ -127,8 +168,10 @@ class Survey:
         contents, lookup = self.loader._get_file_contents, lookup_loader.get
 
         def noting_contents(path: Any) -> Any:
-            self.read.add(os.path.abspath(self.loader.path_dwim(os.fsdecode(path))))
+            self.opening = os.path.abspath(self.loader.path_dwim(os.fsdecode(path)))
+            self.read.add(self.opening)
             content, was_plain = contents(path)
+            self.opening = ""
             # A password that baobab gives is part of its cache's key.
             if not was_plain and "BAOBAB_VAULT_PASSWORD" not in os.environ:
                 password = C.DEFAULT_VAULT_PASSWORD_FILE
@@ -158,9 +201,10 @@ class Survey:
 
     def problem(self, place: str, error: BaseException) -> None:
         vault = bool(VAULT_WORDS.search(str(error)))
-        self.problems.setdefault(
-            str(error), {"place": place, "words": _words(error), "vault": vault}
-        )
+        # Ansible 2.19 doesn't say which file stayed shut.
+        place = (vault and self.opening) or place
+        fault = {"place": place, "words": _words(error), "vault": vault}
+        self.problems.setdefault(place if vault else _words(error), fault)
 
     def playbook(self, stage: str, path: str) -> list[dict[str, Any]]:
         self.read.add(path)
@@ -227,13 +271,19 @@ class Survey:
     def connection(self, variables: Any, play: Any) -> dict[str, Any]:
         kind = variables.get("ansible_connection") or (play and play.connection)
         kind = str(self.resolve(variables, kind or C.DEFAULT_TRANSPORT)).rsplit(".", 1)[-1]
-        found = {"kind": kind, "password": any(name in variables for name in PASSWORDS)}
+        found: dict[str, Any] = {
+            "kind": kind,
+            "password": any(name in variables for name in PASSWORDS),
+        }
         for option, names in self.ssh_variables.items():
             keyword = play and option in ("port", "remote_user") and getattr(play, option)
             # Of an option's several variables, the last that is set wins.
             given = [variables[name] for name in names if variables.get(name) is not None]
             value = given[-1] if given else keyword or self.ssh_defaults[option]
             found[option] = str(self.resolve(variables, value) or "") or None
+        # To Ansible ~ is $HOME, and to ssh the account's folder.
+        if found["private_key_file"]:
+            found["private_key_file"] = os.path.expanduser(found["private_key_file"])
         return found
 
     def connection_in(self, host: Any, play: Any, variables: Any) -> dict[str, Any]:
@@ -314,18 +364,17 @@ class Survey:
             # Ansible never looks at the variables of a host that no play reaches.
             if plays:
                 self.problem(f"the connection variables of {name}", error)
-        if name in self.question["shadow_hosts"]:
-            shared = self.question["shared"].items()
-            answer["shadowed"] = sorted(
-                key for key, value in shared if key in variables and _plain(variables[key]) != value
-            )
+        shared = self.question["shared"].items()
+        answer["shadowed"] = sorted(
+            key for key, value in shared if key in variables and _plain(variables[key]) != value
+        )
         return answer
 
     def by_hand(self) -> dict[str, Any]:
         """What the hand-kept files alone say of their hosts."""
         if not self.question["hand_kept"]:
             return {}
-        hosts = InventoryManager(loader=self.loader, sources=self.question["hand_kept"]).hosts
+        hosts = Inventory(self.loader, self.question["hand_kept"]).hosts
         keys = ("ansible_host", "baobab_ip", "inventory_file")
         return {
             name: {key: str(_plain(host.vars[key])) for key in keys if host.vars.get(key)}
@@ -365,6 +414,7 @@ class Survey:
             "limited": self.limited(),
             "read": sorted(self.read),
             "volatile": self.volatile,
+            "warnings": self.inventory.warnings,
             "problems": list(self.problems.values()),
         }
 
