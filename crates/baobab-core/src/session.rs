@@ -136,7 +136,7 @@ impl<'a> Session<'a> {
     pub async fn root<'s>(&'s self, stack: &'s Stack, public_key: Option<&str>) -> Result<Root<'s>> {
         let stripped = terraform::stripped_variables();
         if !stripped.is_empty() {
-            self.reporter.note(problem(format!("{} is not passed on to Terraform", stripped.join(", "))));
+            self.reporter.note(problem(format!("not passed on to Terraform: {}", stripped.join(", "))));
         }
         let ssh = [("ssh_user", self.env.ssh.user.as_deref()), ("ssh_public_key", public_key)];
         let ssh = ssh.into_iter().filter_map(|(name, value)| Some((name.to_string(), Value::from(value?))));

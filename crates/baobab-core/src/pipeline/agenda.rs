@@ -174,7 +174,7 @@ fn verdicts(session: &Session<'_>, picture: &Picture, scope: &Scope) -> BTreeMap
             let differing: BTreeSet<&String> = differing.collect();
             (!differing.is_empty()).then(|| format!("{} changed", names::list(differing))).or(now.doubt.clone())
         }
-        _ => Some("no whole, good run is its last".into()),
+        _ => Some("its last run was not a full, successful one".into()),
     };
     let mut verdicts: BTreeMap<String, Option<String>> =
         inputs.iter().map(|(host, now)| (host.clone(), verdict(host, now))).collect();
@@ -184,9 +184,9 @@ fn verdicts(session: &Session<'_>, picture: &Picture, scope: &Scope) -> BTreeMap
         .iter()
         .find(|(host, now)| gathers && verdicts[*host].is_some() && now.digests.contains_key("a host's variables"));
     if let Some((reader, _)) = reader {
-        verdicts
-            .values_mut()
-            .for_each(|verdict| drop(verdict.get_or_insert_with(|| format!("{reader} may read its facts"))));
+        for verdict in verdicts.values_mut() {
+            verdict.get_or_insert_with(|| format!("{reader} may read its facts"));
+        }
     }
     verdicts
 }

@@ -27,16 +27,16 @@ impl Unit<'_> {
     /// The hosts in `outputs`, if the stack has any and the output is there.
     pub fn read(&self, outputs: &Outputs) -> Option<Reading> {
         let shape = self.root.stack.hosts.as_ref().filter(|_| self.root.env.generate)?;
-        Some(fleet::read_output(outputs.get(&shape.output)?, shape, self.name(), &self.root.place()))
+        fleet::read_outputs(outputs, shape, self.name(), &self.root.place())
     }
 
     fn lacks_output(&self) -> Option<Problem> {
         let shape = self.root.stack.hosts.as_ref().filter(|_| self.root.env.generate)?;
         let (name, declared) = (self.name(), &self.root.source.outputs);
-        let is_due = match self.plan() {
-            Some(plan) => !plan.outputs.contains_key(&shape.output),
-            None => !declared.contains_key(&shape.output) && self.root.source.unread.is_empty(),
-        };
+        let missing = shape.outputs.iter().find(|output| match self.plan() {
+            Some(plan) => !plan.outputs.contains_key(*output),
+            None => !declared.contains_key(*output) && self.root.source.unread.is_empty(),
+        })?;
         let others = match declared.is_empty() {
             true => String::new(),
             false => format!(" (it has {})", names::list(declared.keys())),
@@ -44,7 +44,7 @@ impl Unit<'_> {
         let hint = format!(
             "add it, name another in stacks.{name}.hosts.output{others}, or set hosts: false or inventory.generate: false"
         );
-        is_due.then(|| problem(format!("there is no output {}", shape.output)).at(self.root.place()).hint(hint))
+        Some(problem(format!("there is no output {missing}")).at(self.root.place()).hint(hint))
     }
 }
 

@@ -88,7 +88,7 @@ pub fn confirmed(session: &Session<'_>, what: &str) -> Result<()> {
         Some(name) if name == &*env.name || (name.is_empty() && !env.protected) => return Ok(()),
         Some(name) if !name.is_empty() => format!("--confirm names {name}, but this is {}", env.name),
         _ if env.protected => format!("{} is protected, so {what} needs its name", env.name),
-        _ => format!("{what} needs confirming"),
+        _ => format!("{what} needs --confirm"),
     };
-    Err(problem(why).hint(format!("pass {flag}")).refusal())
+    Err(problem(why).hint(format!("if that is meant, pass {flag}")).refusal())
 }

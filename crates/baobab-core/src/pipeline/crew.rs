@@ -183,7 +183,7 @@ impl<'a> Crew<'a> {
             session.record(|journal| {
                 for host in self.played.union(&self.failed) {
                     let (record, good) = (journal.host(host), ended.is_ok() && !self.failed.contains(host));
-                    record.last_run = Some(LastRun { run: session.run_id().into(), good });
+                    record.last_run = Some(LastRun { run: session.run_id().into(), at: jiff::Timestamp::now(), good });
                     record.inputs =
                         before.hosts.remove(host).filter(|_| good && !self.partial).map(|inputs| inputs.digests);
                 }

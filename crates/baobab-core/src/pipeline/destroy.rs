@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 
 use super::crew::{Before, Crew};
+use super::generate::OldZone;
 use super::stacks::{Stacks, Standing, Unit};
 use super::{Picture, agenda, consent, generate, hooks, power};
 use crate::config::Stage;
+use crate::dns::Zones;
 use crate::error::{Error, Kind, Result, gather, problem};
 use crate::event::{Action, Change, Event, Plan, Playbook};
 use crate::inventory::Written;
@@ -39,6 +41,18 @@ pub async fn destroy(session: &Session<'_>) -> Result<()> {
     stacks.describe(&written.fleet, &BTreeSet::new(), &mut plan);
     plan.resources.extend(kept);
     plan.losses.clear();
+    let is_going = |stack: &str| stacks.units.iter().all(|unit| unit.name() != stack || unit.mode.destroy);
+    let gone = written.fleet.iter().filter(|(_, host)| is_going(&host.stack));
+    let gone: Vec<String> = gone.map(|(name, _)| name.to_string()).collect();
+    plan.inventory = gone.iter().map(|host| Change::new(Action::Delete, host, "")).collect();
+    if !gone.is_empty() {
+        let (action, what) = match gone.len() == written.fleet.len() {
+            true => (Action::Delete, "ZONE"),
+            false => (Action::Update, "ZONE loses these hosts"),
+        };
+        let zones = OldZone::read_all(env, &Zones::default())?;
+        plan.dns = zones.keys().map(|zone| Change::new(action, zone, what)).collect();
+    }
     let hosts: Vec<String> = teardown.iter().flat_map(|teardown| teardown.hosts.iter().cloned()).collect();
     let reason = why_not.or(hosts.is_empty().then_some("no play matches a host"));
     let file = env.playbooks[&Stage::Teardown].first().map(|path| env.lab.show(path));
@@ -48,7 +62,7 @@ pub async fn destroy(session: &Session<'_>) -> Result<()> {
     if !doomed.is_empty() {
         return Err(Error { kind: Kind::Refused, problems: doomed });
     }
-    consent::confirmed(session, "destroying it")?;
+    consent::confirmed(session, &format!("destroying {}", env.name))?;
 
     hooks::run(session, "before_destroy").await?;
     match (teardown, reason) {
@@ -56,10 +70,8 @@ pub async fn destroy(session: &Session<'_>) -> Result<()> {
         (_, why) => session.reporter.skipped("teardown", why.unwrap_or_default()),
     }
     stacks.apply_plans(&known).await?;
-    let going = |stack: &str| stacks.units.iter().all(|unit| unit.name() != stack || unit.mode.destroy);
-    let gone = written.fleet.iter().filter(|(_, host)| going(&host.stack));
-    gone.clone().try_for_each(|(name, _)| session.forget_key(name))?;
-    session.record(|journal| gone.for_each(|(name, _)| journal.machine_gone(name)))?;
+    gone.iter().try_for_each(|host| session.forget_key(host))?;
+    session.record(|journal| gone.iter().for_each(|host| journal.machine_gone(host)))?;
     let has_hosts = |unit: &Unit<'_>| !unit.state_is_empty && unit.root.stack.hosts.is_some();
     match stacks.units.iter().any(has_hosts) {
         true => stacks.picture().await?.write(session).await,

@@ -61,10 +61,11 @@ pub async fn up(session: &Session<'_>) -> Result<()> {
     let snapshot = snapshots::before_up(session, &proposal).await?;
 
     let converged = converge(&mut stacks, &mut proposal).await;
-    match (&converged, snapshot) {
-        (Err(_), Some(rollback)) => session.reporter.next(rollback),
-        (Err(_), None) => {}
-        (Ok(()), _) => suggest(session, &proposal.picture),
+    if converged.is_ok() {
+        suggest(session, &proposal.picture);
+    } else {
+        session.reporter.next(format!("baobab up {}", session.env.name));
+        snapshot.into_iter().for_each(|rollback| session.reporter.next(rollback));
     }
     converged
 }

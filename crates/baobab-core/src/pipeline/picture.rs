@@ -70,10 +70,9 @@ impl Picture {
             true => Some(inventory::render(&census.fleet, &shared)),
             false => (!has_sources(&env.inventory)).then(|| "all: {}\n".into()),
         };
-        let by_groups: BTreeMap<_, &str> = census.fleet.iter().map(|(name, host)| (&host.groups, &**name)).collect();
-        let sample: Vec<&str> = by_groups.into_values().collect();
+
         let limit = session.options.limit.as_deref();
-        let survey = session.ansible().await?.survey(hosts.as_deref(), &sample, extra, limit).await?;
+        let survey = session.ansible().await?.survey(hosts.as_deref(), extra, limit).await?;
         if !env.generate {
             census.known.extend(survey.hosts.keys().map(|name| (name.clone(), name.clone())));
         }
@@ -125,10 +124,6 @@ impl Picture {
         }
         let names = self.survey.hosts.keys().filter_map(|name| crate::names::HostName::parse(name).ok());
         names.map(|name| (name, Host { managed: true, ..Host::default() })).collect()
-    }
-
-    pub fn is_certain(&self) -> bool {
-        !self.census.partial && self.census.unsure.is_empty()
     }
 
     /// The text of `hosts.yml`, less its header. `zone_file` says where Ansible finds a zone.

@@ -42,9 +42,6 @@ pub struct Snapshot {
 
 #[async_trait::async_trait(?Send)]
 pub trait Platform {
-    /// Whether Terraform notices by itself that a machine is stopped or gone.
-    fn is_refreshed(&self) -> bool;
-
     /// The guests that could be this fleet's, strays among them.
     async fn guests(&self, fleet: &Fleet) -> Result<Vec<Guest>>;
 

@@ -46,10 +46,6 @@ impl<'a> Sandbox<'a> {
 
 #[async_trait::async_trait(?Send)]
 impl Platform for Sandbox<'_> {
-    fn is_refreshed(&self) -> bool {
-        false
-    }
-
     async fn guests(&self, fleet: &Fleet) -> Result<Vec<Guest>> {
         let facts = |key: &str| fleet.values().filter_map(|host| host.fact(key)).map(Value::from).collect::<Vec<_>>();
         let (networks, containers) = (facts("network"), facts("container"));

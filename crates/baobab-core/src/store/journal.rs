@@ -41,6 +41,7 @@ pub struct HostRecord {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LastRun {
     pub run: String,
+    pub at: jiff::Timestamp,
     pub good: bool,
 }
 
