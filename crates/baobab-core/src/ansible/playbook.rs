@@ -55,6 +55,8 @@ impl Ansible<'_> {
         let is_ours = |setting: &str| !survey.users_own.contains(setting);
         let mut tuning = Vec::new();
         tuning.extend(is_ours("PIPELINING").then(|| ("ANSIBLE_PIPELINING", "1".into())));
+        // Under Mitogen the usual 10 s must also cover Python's start, which a busy host can miss.
+        tuning.extend(is_ours("TIMEOUT").then(|| ("ANSIBLE_TIMEOUT", "30".into())));
         tuning.extend(is_ours("DEFAULT_FORKS").then(|| ("ANSIBLE_FORKS", hosts.clamp(5, MOST_FORKS).to_string())));
         if !self.env.accelerate {
             return tuning;

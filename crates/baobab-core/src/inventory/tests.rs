@@ -172,6 +172,7 @@ fn a_file_that_was_edited_or_is_anothers_needs_a_backup_and_a_newer_one_is_refus
     let ours = file(&Fleet::new(), &Shared::default());
     assert!(!read(&ours).unwrap().file.needs_backup());
     assert!(read(&format!("{ours}# mine\n")).unwrap().file.needs_backup());
+    assert!(!read(ours.replace('\n', " \n\n").trim_end()).unwrap().file.needs_backup());
     assert!(read("all:\n").unwrap().file.needs_backup());
     assert!(read(&ours.replace("format 1", "format 2")).unwrap_err().mentions("a newer baobab"));
     assert!(read(&format!("{ours}<<<<<<< HEAD\n")).unwrap_err().mentions("hosts.yml can't be read"));

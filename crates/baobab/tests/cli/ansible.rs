@@ -74,11 +74,11 @@ fn a_host_has_succeeded_only_if_its_plays_ran_to_their_end() {
 
 /// The settings as a play sees them.
 fn settings_seen(lab: &Lab, run: impl FnOnce() -> crate::harness::Run) -> BTreeMap<String, Value> {
-    let names = "['DEFAULT_FORKS', 'DEFAULT_STRATEGY', 'ANSIBLE_PIPELINING', 'HOST_KEY_CHECKING']";
-    let seen = format!("{{{{ dict({names} | zip(query('config', *{names}))) | to_json }}}}");
-    lab.write(SITE, play("app1", &format!("copy: {{ dest: ../seen.json, content: \"{seen}\" }}")));
+    let names = "['DEFAULT_FORKS', 'DEFAULT_TIMEOUT', 'DEFAULT_STRATEGY', 'ANSIBLE_PIPELINING', 'HOST_KEY_CHECKING']";
+    let seen = format!("{{{{ dict({names} | zip(query('config', *{names}))) | to_json | quote }}}}");
+    lab.write(SITE, play("app1", &format!("raw: \"echo {seen} > $HOME/seen.json\"")));
     run().ok();
-    serde_json::from_str(&lab.read("seen.json")).unwrap()
+    serde_json::from_str(&lab.read("../home/seen.json")).unwrap()
 }
 
 #[test]
@@ -86,6 +86,7 @@ fn the_users_own_settings_and_callbacks_win_or_are_merged() {
     let lab = applied();
     let seen = settings_seen(&lab, || lab.baobab("deploy lab"));
     assert_eq!((&seen["DEFAULT_STRATEGY"], &seen["ANSIBLE_PIPELINING"]), (&"linear".into(), &true.into()));
+    assert_eq!(seen["DEFAULT_TIMEOUT"], 30);
 
     lab.append(Lab::SETTINGS, "ansible: { accelerate: true }\n");
     assert_eq!(settings_seen(&lab, || lab.baobab("deploy lab"))["DEFAULT_STRATEGY"], "mitogen_linear");
@@ -95,7 +96,7 @@ fn the_users_own_settings_and_callbacks_win_or_are_merged() {
         || lab.call("deploy lab").env("PYTHONPATH", lab.path("../hidden")).run().says("running without Mitogen");
     assert_eq!(settings_seen(&lab, without)["DEFAULT_STRATEGY"], "linear");
 
-    let config = "[defaults]\nforks = 2\nstrategy = free\npipelining = False\nhost_key_checking = False\n\
+    let config = "[defaults]\nforks = 2\ntimeout = 20\nstrategy = free\npipelining = False\nhost_key_checking = False\n\
                   stdout_callback = minimal\ncallback_plugins = mine\ncallbacks_enabled = witness\n";
     let witness = "from ansible.plugins.callback import CallbackBase\n\
                    class CallbackModule(CallbackBase):\n  CALLBACK_NEEDS_ENABLED = True\n  CALLBACK_TYPE = 'aggregate'\n  \
@@ -103,7 +104,8 @@ fn the_users_own_settings_and_callbacks_win_or_are_merged() {
     lab.write("ansible.cfg", config).write("mine/witness.py", witness);
     let seen = settings_seen(&lab, || lab.baobab("deploy lab -v").says("witnessed").says("app1 | CHANGED"));
     let expected = serde_json::json!({
-        "DEFAULT_FORKS": 2, "DEFAULT_STRATEGY": "free", "ANSIBLE_PIPELINING": false, "HOST_KEY_CHECKING": true,
+        "DEFAULT_FORKS": 2, "DEFAULT_TIMEOUT": 20,
+        "DEFAULT_STRATEGY": "free", "ANSIBLE_PIPELINING": false, "HOST_KEY_CHECKING": true,
     });
     assert_eq!(Value::from_iter(seen), expected);
 }

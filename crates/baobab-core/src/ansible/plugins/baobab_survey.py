@@ -60,9 +60,9 @@ def _plain(value: Any, reveal: bool = False) -> Any:
         return str(value._ciphertext)
     if isinstance(value, Mapping):
         return {str(key): _plain(item, reveal) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [_plain(item, reveal) for item in value]
-    return value if value is None or isinstance(value, int | float) else str(value)
+    return value if value is None or isinstance(value, (int, float)) else str(value)
 
 
 def _tasks(blocks: Any) -> Iterator[Any]:
@@ -399,7 +399,9 @@ class Survey:
         folders = list(dict.fromkeys([self.question["site_dir"], *folders]))
         hosts = {name: self.host(host, folders) for name, host in self.inventory.hosts.items()}
         settings = {name: C.config.get_config_value_and_origin(name) for name in SETTINGS}
-        origins = {**settings, "PIPELINING": _ssh_setting("pipelining")}
+        origins = settings | {
+            name.upper(): _ssh_setting(name) for name in ("pipelining", "timeout")
+        }
         return {
             "ansible_version": __version__,
             "installed_in": os.path.dirname(os.path.dirname(str(ansible.__file__))),
