@@ -34,10 +34,6 @@ impl Proxmox<'_> {
 
 #[async_trait::async_trait(?Send)]
 impl Platform for Proxmox<'_> {
-    fn is_refreshed(&self) -> bool {
-        true
-    }
-
     async fn guests(&self, _: &Fleet) -> Result<Vec<Guest>> {
         let guest = |entry: Value| {
             let text = |key: &str| entry[key].as_str().unwrap_or_default().to_string();
@@ -119,7 +115,14 @@ impl Platform for Proxmox<'_> {
             Some(format!("{before}[{}]{}", Value::from(name.as_str()), key.split_once("\"]")?.1))
         });
         let to = beside.unwrap_or_else(|| format!("{kind}.{}", crate::names::group_name(&name)));
-        vec!["import {".into(), format!("  to = {to}"), format!("  id = \"{}/{}\"", guest.node, guest.id), "}".into()]
+        let declare = format!("# Declare it at this address too, with vm_id = {}.", guest.id);
+        vec![
+            declare,
+            "import {".into(),
+            format!("  to = {to}"),
+            format!("  id = \"{}/{}\"", guest.node, guest.id),
+            "}".into(),
+        ]
     }
 
     async fn check(&self, needs: &Needs) -> Vec<(Verdict, Problem)> {

@@ -7,6 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
+use crate::config::Environment;
 use crate::error::{Error, Result, problem};
 use crate::process::Runner;
 use crate::session::Session;
@@ -32,23 +33,22 @@ pub struct Api<'a> {
     token: SecretString,
 }
 
+/// The API's address, as the settings or Terraform have it.
+pub fn endpoint(env: &Environment) -> Option<Value> {
+    let in_files = || env.stacks.iter().find_map(|stack| Some(Source::assigned(stack)?.remove("proxmox_endpoint")?.0));
+    let in_environment = |name: &str| std::env::var(name).ok().map(Value::from);
+    let variable = || {
+        in_files()
+            .or_else(|| in_environment("TF_VAR_proxmox_endpoint"))
+            .or_else(|| env.vars.get("proxmox_endpoint").cloned())
+    };
+    env.platform.endpoint.clone().map(Value::from).or_else(variable).or_else(|| in_environment("PROXMOX_VE_ENDPOINT"))
+}
+
 impl<'a> Api<'a> {
     pub async fn new(session: &'a Session<'a>) -> Result<Self> {
         let (env, settings) = (&session.env, &session.env.platform);
-        let in_files =
-            || env.stacks.iter().find_map(|stack| Some(Source::assigned(stack)?.remove("proxmox_endpoint")?.0));
-        let in_environment = |name: &str| std::env::var(name).ok().map(Value::from);
-        let variable = || {
-            in_files()
-                .or_else(|| in_environment("TF_VAR_proxmox_endpoint"))
-                .or_else(|| env.vars.get("proxmox_endpoint").cloned())
-        };
-        let endpoint = settings
-            .endpoint
-            .clone()
-            .map(Value::from)
-            .or_else(variable)
-            .or_else(|| in_environment("PROXMOX_VE_ENDPOINT"));
+        let endpoint = endpoint(env);
         let Some(endpoint) =
             endpoint.as_ref().and_then(Value::as_str).filter(|endpoint| endpoint.starts_with("https://"))
         else {

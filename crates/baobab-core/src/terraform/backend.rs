@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Root, Source};
+use super::{Root, Source, proxmox};
 use crate::config::{Environment, Lab, Stack};
 use crate::error::{Error, Kind, Result, problem};
 use crate::event::Problem;
@@ -213,9 +213,11 @@ impl Root<'_> {
         )))
     }
 
-    /// Tells a missing endpoint, bad credentials and a held lock apart.
+    /// Tells a missing endpoint, bad credentials and a held lock apart, and adds advice to Proxmox's errors.
     pub(super) fn diagnose(&self, error: Error) -> Error {
         const STAY_LOCAL: &str = "To stay on local state, comment the backend block out again";
+        let uses_proxmox = self.source.resource_types.iter().any(|kind| kind.starts_with("proxmox"));
+        let error = if uses_proxmox { proxmox::advise(error) } else { error };
         let (words, place) = (error.words(), self.backend.place());
         let has = |texts: &[&str]| texts.iter().any(|text| words.contains(text));
         if let Some(unsaved) = self.unsaved_state() {

@@ -73,7 +73,10 @@ impl Root<'_> {
             count(state.resources, "resource")
         );
         if !migrate && reporter.confirm(&question).await? != Some(true) {
-            let hint = "pass --migrate-state to move the state there, or put the backend back as it was";
+            let hint = format!(
+                "`baobab plan {} --migrate-state` moves the state there; or put the backend back",
+                self.env.name
+            );
             return Err(moved.at("the new place is empty, so every VM would be made again").hint(hint).refusal());
         }
         self.keep_copy(&state)?;

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 pub use apply::{Progress, is_transient};
-pub use changes::{Machine, Plan, Resource};
+pub use changes::{Plan, Resource};
 pub use passthrough::changes_state;
 pub use plan::Mode;
 pub use source::Source;

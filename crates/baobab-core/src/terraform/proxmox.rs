@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::error::Error;
 use crate::event::Action;
 
 pub const VM: &str = "proxmox_virtual_environment_vm";
@@ -47,6 +48,30 @@ const RESTARTING: [&str; 24] = [
     "keyboard_layout",
     "kvm_arguments",
 ];
+
+/// What to do about an error of the provider's, by words that it holds.
+const ADVICE: [(&str, &str); 6] = [
+    ("received an HTTP 401", "Proxmox refused the token; check that it exists and has not expired"),
+    ("received an HTTP 403", "the token lacks a privilege; `baobab doctor` lists what is missing"),
+    (
+        "certificate signed by unknown authority",
+        "copy /etc/pve/pve-root-ca.pem from a node, and name it in platform.ca_file",
+    ),
+    ("already exists on node", "another guest has that VM id; choose another, or import it as `baobab drift` shows"),
+    (
+        ".conf' does not exist",
+        "if that is the template, make it with the root in terraform/templates, or set template_node",
+    ),
+    ("is lower than current size", "a clone's disk can't be smaller than its template's"),
+];
+
+pub fn advise(mut error: Error) -> Error {
+    let advice = ADVICE.iter().find(|(words, _)| error.mentions(words));
+    if let (Some((_, advice)), Some(last)) = (advice, error.problems.last_mut()) {
+        last.hint.get_or_insert_with(|| advice.to_string());
+    }
+    error
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Effects {

@@ -16,7 +16,6 @@ pub struct Variable {
     pub ephemeral: bool,
     /// Terraform parses a value from the environment as HCL for these.
     pub structured: bool,
-    pub default: Option<Value>,
     pub description: Option<String>,
 }
 
@@ -135,7 +134,6 @@ impl Source {
                 sensitive: body["sensitive"] == true,
                 ephemeral: body["ephemeral"] == true,
                 structured: body["type"].as_str().is_some_and(|kind| !is_primitive(kind)),
-                default: body.get("default").cloned(),
                 description: body["description"].as_str().map(|text| text.trim().replace('\n', " ")),
             };
             self.variables.insert(name.clone(), variable);

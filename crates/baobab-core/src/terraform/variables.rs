@@ -105,6 +105,12 @@ impl Root<'_> {
                     .hint("make it, or take it out of var_files")
             })
             .collect();
+        // The provider would pass over a missing file in silence, and then distrust the node.
+        if let Some(file) = self.env.platform.ca_file.as_ref().filter(|file| !file.is_file()) {
+            let missing = problem(format!("the CA file {} doesn't exist", show(file)));
+            let missing = missing.at(self.env.layers.place(&["platform", "ca_file"]));
+            problems.push(missing.hint("copy /etc/pve/pve-root-ca.pem from a node"));
+        }
         let Some(assigned) = Source::assigned(self.stack) else { return problems };
         let is_set = |name: &str| {
             assigned.contains_key(name)

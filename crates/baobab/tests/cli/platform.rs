@@ -1,1 +1,212 @@
+//! Proxmox's API, played by fakepve over verified TLS: doctor, status, strays and snapshots.
 
+use serde_json::{Value, json};
+
+use crate::harness::Run;
+use crate::proxmox::cluster::{Cluster, MAIN_TF, SETTINGS, TFVARS, TOKEN};
+
+const APP1: u32 = 2021;
+const DNS1: u32 = 2011;
+const DNS2: u32 = 2012;
+
+fn running_lab() -> Cluster {
+    let lab = Cluster::quick();
+    lab.baobab("up staging --yes").ok();
+    lab.done();
+    lab.ran();
+    lab
+}
+
+/// The messages of a run's findings with this verdict.
+fn findings(run: &Run, verdict: &str) -> Vec<String> {
+    let found = run.all("finding").into_iter().filter(|finding| finding["verdict"] == verdict);
+    found.map(|finding| finding["message"].as_str().unwrap().into()).collect()
+}
+
+fn snapshots(lab: &Cluster, id: u32) -> Vec<String> {
+    serde_json::from_value(lab.order(json!(["snapshot_names", id]))).unwrap()
+}
+
+/// The next such request is answered with a task that ends in this error of Proxmox's.
+fn fail_task(lab: &Cluster, method: &str, path: &str, error: &str) {
+    lab.order(json!(["fail", method, path, null, null, false, error, 1]));
+}
+
+/// The privileges that docs/proxmox.md has the user grant.
+fn documented_privileges() -> Vec<String> {
+    let page = std::fs::read_to_string(crate::harness::repository().join("docs/proxmox.md")).unwrap();
+    let listed = page.split_once("--privs \"").unwrap().1.split_once('"').unwrap().0;
+    listed.split_whitespace().filter(|word| *word != "\\").map(String::from).collect()
+}
+
+#[test]
+fn doctor_passes_the_documented_token_and_names_what_the_cluster_lacks() {
+    let lab = Cluster::quick();
+    lab.order(json!(["allow_only", { "/": documented_privileges() }]));
+    lab.baobab("doctor staging")
+        .ok()
+        .says(&format!("answers at {}", lab.url))
+        .says("the token has the privileges that it needs")
+        .says("the template 9013 (debian-13) is on pve1")
+        .says("new disks take 52 GiB");
+
+    let mut on_vms = documented_privileges();
+    on_vms.retain(|privilege| privilege != "VM.Clone");
+    lab.order(json!(["allow_only", { "/vms": on_vms, "/storage": ["Datastore.Audit", "Datastore.AllocateSpace"] }]));
+    lab.order(json!(["add_stray", APP1, "pihole"]));
+    lab.append(TFVARS, "templates = { debian-13 = 9113 }\n");
+    lab.edit(MAIN_TF, "host = 11,", "host = 11, node = \"pve9\",").edit(
+        MAIN_TF,
+        "host = 12,",
+        "host = 12, storage = \"tank\",",
+    );
+    lab.edit(MAIN_TF, "disk = 20", "disk = 90000");
+    let run = lab.json("doctor staging").exits(1);
+    assert_eq!(
+        findings(&run, "failed"),
+        [
+            "the token lacks VM.Clone on /vms",
+            "the token lacks SDN.Use on /sdn/zones/localnetwork/vmbr0",
+            "the node pve9 is offline or unknown",
+            "pve1 has no active storage tank",
+            "there is no template 9113",
+            "the VM id 2021, meant for app1, is taken by pihole on pve1",
+        ]
+    );
+    assert!(findings(&run, "warning").iter().any(|said| said.contains("new disks take 90000 GiB")), "{run}");
+    let mut failed = run.all("finding").into_iter().filter(|finding| finding["verdict"] == "failed");
+    assert!(failed.all(|finding| finding["hint"].is_string()), "{run}");
+}
+
+#[test]
+fn an_untrusted_certificate_a_401_a_403_and_a_timeout_are_told_apart() {
+    let lab = Cluster::quick();
+    lab.make("staging");
+    let with_token = |token: &str| lab.call("snapshot list staging").env("TF_VAR_proxmox_api_token", token).run();
+    with_token(&TOKEN.replace("aa", "bb")).exits(1).says("Proxmox refused the token (401)").lacks("6d61726b");
+    with_token(&format!("PVEAPIToken={TOKEN}")).exits(1).says("malformed").lacks("6d61726b");
+
+    let run = lab.call("plan staging").env("TF_VAR_proxmox_api_token", TOKEN.replace("aa", "bb")).run();
+    run.exits(1).says("hint: Proxmox refused the token");
+
+    lab.order(json!(["allow_only", { "/vms": ["VM.Audit"] }]));
+    lab.baobab("snapshot create staging first").exits(1).says("lacks a privilege (403)").says("VM.Snapshot");
+
+    // Terraform would take the VMs for gone, and make them again.
+    lab.order(json!(["allow_only", { "/vms/2011": ["VM.Audit"] }]));
+    lab.sh("mkdir ../unseen && cp ../cluster/token ../cluster/2011.json ../unseen").ok();
+    for command in ["plan staging", "up staging --yes"] {
+        let run = lab.call(command).env("STANDIN_DIR", lab.path("../unseen")).run();
+        run.exits(3).says("VM.Audit").says("2021").lacks("[apply]");
+    }
+    lab.order(json!(["allow_only", null]));
+
+    lab.edit(SETTINGS, "  ca_file:", "  timeout: 1\n  ca_file:");
+    lab.order(json!(["hang", true]));
+    lab.baobab("snapshot list staging").exits(1).says("did not answer in time").says("platform.timeout");
+    lab.baobab("status staging").says("did not answer in time").says("app1");
+
+    lab.edit(SETTINGS, "  timeout: 1\n  ca_file:", "  # ca_file:");
+    lab.baobab("snapshot list staging").exits(1).says("certificate that is not trusted").says("platform.ca_file");
+}
+
+#[test]
+fn status_shows_power_and_drift_names_strays_with_import_blocks_that_work() {
+    let lab = running_lab();
+    lab.make("production");
+    lab.order(json!(["power", DNS2, "stopped"]));
+    let power = |row: &Value| format!("{} {}", row["host"].as_str().unwrap(), row["power"].as_str().unwrap_or("-"));
+    let powers: Vec<String> = lab.json("status staging").rows().iter().map(power).collect();
+    for expected in ["app1 running", "dns1 running", "dns2 stopped"] {
+        assert!(powers.contains(&expected.into()), "{powers:?}");
+    }
+    lab.order(json!(["power", DNS2, "running"]));
+
+    lab.order(json!(["add_stray_container", 300, "pihole"]));
+    lab.order(json!(["add_stray", 301, "windows-11"]));
+    lab.order(json!(["add_stray", 302, "router"]));
+    lab.edit(SETTINGS, "  ca_file:", "  ignore: [302, \"windows-*\"]\n  ca_file:");
+    let stray = lab.read("../cluster/2011.json").replace("2011", "2031").replace("dns1", "db1").replace("0.11", "0.31");
+    lab.write("../cluster/2031.json", stray);
+    let run = lab.json("drift staging").exits(2);
+    let mut strays = findings(&run, "drift");
+    strays.retain(|said| said.starts_with("no environment manages"));
+    assert_eq!(strays.len(), 2, "production's VMs, the template and the ignored are no strays\n{run}");
+    let block = |name: &str| {
+        let finding =
+            run.all("finding").into_iter().find(|finding| finding["message"].as_str().unwrap().contains(name));
+        let lines: Vec<String> = serde_json::from_value(finding.unwrap()["details"].take()).unwrap();
+        lines.join("\n") + "\n"
+    };
+    assert!(block("pihole").contains("to = proxmox_virtual_environment_container.pihole\n  id = \"pve1/300\""));
+
+    lab.edit(MAIN_TF, "vms = {", "vms = {\n    db1 = { host = 31, groups = [\"dns\"] }").append(MAIN_TF, &block("db1"));
+    lab.done();
+    assert_eq!(lab.json("up staging --yes").ok().planned("vms"), ["import db1"]);
+    assert_eq!(lab.done(), [""; 0]);
+}
+
+#[test]
+fn snapshots_are_taken_listed_rolled_back_and_deleted_and_a_partial_failure_names_each_host() {
+    let lab = running_lab();
+    lab.order(json!(["take_time", 0.01]));
+    lab.baobab("snapshot create staging first").ok().says("dies with its VM");
+    assert_eq!([APP1, DNS1, DNS2].map(|id| snapshots(&lab, id)), [["first"]; 3]);
+
+    fail_task(&lab, "POST", "/nodes/pve1/qemu/2011/snapshot", "snapshot_feature_not_available");
+    let run = lab.baobab("snapshot create staging second").exits(1).says("snapshot feature is not available");
+    run.says("app1: took the snapshot second dns1: FAILED").says("dns2: took the snapshot second");
+    assert_eq!([APP1, DNS1, DNS2].map(|id| snapshots(&lab, id).len()), [2, 1, 2]);
+    assert_eq!(lab.json("snapshot list staging").ok().rows().len(), 5);
+
+    let rollbacks = || lab.order(json!(["finished_tasks"])).to_string().matches("qmrollback").count();
+    lab.baobab("rollback staging first --yes").exits(3).says("--allow-destroy app1");
+    lab.baobab("rollback staging second --host dns1 --yes").exits(1).says("dns1");
+    assert_eq!(rollbacks(), 0);
+    lab.baobab("rollback staging second --host app1 --yes --allow-destroy app1").ok();
+    assert_eq!((rollbacks(), lab.order(json!(["power", APP1]))), (1, json!("running")));
+    lab.baobab("up staging --changed").ok();
+    assert_eq!(lab.ran(), ["site app1"]);
+
+    lab.order(json!(["snapshot_lock", DNS2, "backup"]));
+    lab.baobab("rollback staging first --yes --allow-destroy app1 --allow-destroy dns1 --allow-destroy dns2")
+        .exits(1)
+        .says("VM is locked (backup)")
+        .says("dns1: rolled back to first dns2: FAILED");
+    assert_eq!(rollbacks(), 3);
+    lab.order(json!(["unlock", DNS2]));
+
+    lab.baobab("snapshot delete staging second --yes").ok();
+    assert_eq!([APP1, DNS1, DNS2].map(|id| snapshots(&lab, id)), [["first"]; 3]);
+}
+
+#[test]
+fn up_snapshots_first_prints_the_way_back_and_prunes_only_its_own() {
+    let lab = Cluster::quick();
+    lab.make("staging");
+    lab.order(json!(["add_snapshot", APP1, "baobab-auto-20200101-000000", "Taken by hand", 1]));
+    lab.order(json!(["add_snapshot", APP1, "named", "Taken by baobab", 2]));
+    for day in 2..8 {
+        lab.order(json!([
+            "add_snapshot",
+            APP1,
+            format!("baobab-auto-2020010{day}-000000"),
+            "Taken by baobab",
+            day + 10
+        ]));
+    }
+
+    lab.edit(MAIN_TF, "2048", "4096");
+    fail_task(&lab, "POST", "/nodes/pve1/qemu/2021/snapshot", "snapshot_feature_not_available");
+    lab.baobab("up staging --yes --snapshot").exits(1).says("snapshot feature is not available");
+    assert_eq!((lab.done(), lab.ran()), (vec![], vec![]));
+
+    lab.fail("app1", "update", 1, "the node went away");
+    let run = lab.baobab("up staging --yes --snapshot").exits(1);
+    let taken = snapshots(&lab, APP1).pop().unwrap();
+    run.says(&format!("baobab rollback staging {taken}"));
+
+    let kept = snapshots(&lab, APP1);
+    let [by_hand, sixth, seventh] = [1, 6, 7].map(|day| format!("baobab-auto-2020010{day}-000000"));
+    assert_eq!(kept, [by_hand, "named".into(), sixth, seventh, taken]);
+}

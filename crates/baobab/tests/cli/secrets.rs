@@ -114,7 +114,7 @@ fn a_planted_secret_is_in_no_command_line_output_event_log_or_file() {
 
     let runs = [
         lab.baobab("-v plan lab --out next.baobab-plan").ok(),
-        lab.baobab("-v up lab --plan next.baobab-plan --yes")
+        lab.baobab("-v up lab --plan next.baobab-plan")
             .ok()
             .says("terraform saw [secret] [secret] [secret] [secret]")
             .says("the hook saw [secret] and token <>")

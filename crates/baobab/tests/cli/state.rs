@@ -103,6 +103,13 @@ fn a_changed_backend_never_starts_from_an_empty_state_but_moves_it_when_told() {
     terminal.answer("Move the state (2 resources)", "y");
     terminal.wait().ok();
     assert_eq!(machines(&lab, Lab::STATE), made);
+
+    // The server still has its own, which may be outdated by now.
+    lab.write(BACKEND_TF, &backend).baobab("up lab --migrate-state").exits(3).says("both hold a state");
+
+    lab.remove(BACKEND_TF).baobab("tf lab -- state rm terraform_data.vm").ok();
+    lab.sh(r#"baobab tf lab -- state push -force "$(ls -t "$PWD"/.baobab/envs/lab/stacks/main/state-copies/* | head -n 1)""#).ok();
+    assert_eq!(machines(&lab, Lab::STATE), made);
 }
 
 #[test]
@@ -113,17 +120,21 @@ fn another_checkout_applies_a_saved_plan_and_deploys_while_the_server_is_down() 
     lab.sh("git clone -q . ../second").ok();
     let second = |args: &str| lab.call(args).dir("../second").run();
 
-    second("up lab --plan ../next.baobab-plan --yes").ok();
+    second("up lab --plan ../next.baobab-plan").ok();
     assert_eq!(machines(&lab, REMOTE).len(), 2);
     assert_eq!(lab.ran(), ["site app1", "site dns1"]);
-    lab.baobab("up lab --plan ../next.baobab-plan --yes").exits(3).says("state");
+    lab.baobab("up lab --plan ../next.baobab-plan")
+        .exits(3)
+        .says("the state of terraform/environments/lab has changed");
 
     drop(server);
     second("plan lab").exits(1).says("the state server can't be used").says("baobab deploy");
     second("deploy lab").ok();
     assert_eq!(lab.ran(), ["site app1", "site dns1"]);
 
+    lab.remove(&format!("../second/{BACKEND_TF}"));
+    second("up lab --yes").exits(3).says("the old one can't be read");
     // With no memory of the server, only the inventory shows that an empty local state is the wrong one.
-    lab.remove("../second/.baobab").remove(&format!("../second/{BACKEND_TF}"));
+    lab.remove("../second/.baobab");
     second("up lab --yes").exits(3).says("--start-afresh");
 }

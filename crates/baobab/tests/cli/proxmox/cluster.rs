@@ -87,6 +87,13 @@ impl Cluster {
         cluster
     }
 
+    /// Makes an environment's VMs and inventory, at a third of the cost of `up`.
+    pub fn make(&self, env: &str) {
+        self.baobab(&format!("tf {env} --confirm={env} -- apply -auto-approve")).ok();
+        self.baobab(&format!("inventory {env}")).ok();
+        self.done();
+    }
+
     /// Calls a method of `Cluster` in tests/servers/proxmox.py.
     #[track_caller]
     pub fn order(&self, order: Value) -> Value {

@@ -25,6 +25,7 @@ fn line(run: &Run, host: &str) -> String {
 fn an_unconfigured_environment_says_what_to_copy_and_set_before_it_starts_terraform() {
     let lab = Lab::repository();
     lab.sh("mkdir ~/.ssh && ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519").ok();
+    lab.edit(SETTINGS, "# ca_file:", "ca_file:").baobab("plan staging").exits(1).says("the CA file pve-root-ca.pem");
     for command in ["up staging --yes", "plan production"] {
         let root = format!("terraform/environments/{}", command.split(' ').nth(1).unwrap());
         lab.baobab(command)
@@ -39,9 +40,7 @@ fn an_unconfigured_environment_says_what_to_copy_and_set_before_it_starts_terraf
 fn the_plan_says_what_each_change_does_to_a_vm() {
     let lab = Cluster::quick();
     lab.edit(MAIN_TF, APP1, &format!("{APP1}, data_disks = {{ scsi1 = {{ size = 100 }} }}"));
-    let first = lab.json("up staging --yes").ok();
-    assert!(line(&first, "app1").contains("2 cores, 2 GiB"), "{first}");
-    assert_eq!(lab.done(), ["create app1", "create dns1", "create dns2"]);
+    lab.make("staging");
     let shipped = lab.read(MAIN_TF);
 
     lab.edit(MAIN_TF, "memory = 2048, disk = 20", "memory = 4096, disk = 30");
@@ -55,30 +54,28 @@ fn the_plan_says_what_each_change_does_to_a_vm() {
     assert_eq!(line(&run, "dns1"), "replace | vm_id 2011 → 2111 | DISKS ARE LOST");
     assert_eq!(line(&run, "dns2"), "update | node_name pve1 → pve2 | migrates");
 
-    lab.write(MAIN_TF, &shipped).edit(MAIN_TF, "disk = 20", "disk = 10").edit(MAIN_TF, "2048", "4096");
-    lab.baobab("up staging --yes").exits(3).says("scsi0 would shrink from 20 to 10 GiB").lacks("[apply]");
-
-    lab.write(MAIN_TF, &shipped).edit(TFVARS, "# resolvers", "resolvers");
-    let run = lab.json("plan staging").ok().says("DNS server");
+    lab.write(MAIN_TF, &shipped).edit(MAIN_TF, "disk = 20", "disk = 10").edit(TFVARS, "# resolvers", "resolvers");
+    let run = lab.json("up staging --yes").exits(3).says("scsi0 would shrink from 20 to 10 GiB");
+    let run = run.says("all DNS servers go down at once: dns1, dns2");
     assert!(line(&run, "dns1").ends_with("reboots | new host keys"), "{run}");
-    lab.edit(TFVARS, "resolvers =", "# resolvers =");
+    lab.write(MAIN_TF, &shipped).edit(TFVARS, "resolvers =", "# resolvers =");
 
     lab.edit(MAIN_TF, "scsi1 = { size = 100 }", "");
     lab.baobab("up staging --yes").exits(3).says("DETACHES scsi1").says("--allow-destroy app1");
     assert_eq!(lab.done(), [""; 0]);
 
-    lab.remove("../cluster/2012.json");
+    lab.remove("../cluster/2012.json").edit("../cluster/2011.json", "\"started\": true", "\"started\": false");
     let run = lab.json("up staging --yes --allow-destroy app1").ok();
     assert!(line(&run, "dns2").contains("empty"), "{run}");
-    assert_eq!(lab.done(), ["create dns2", "update app1"]);
+    assert_eq!(line(&run, "dns1"), "update | started false → true | starts");
+    assert_eq!(lab.done(), ["create dns2", "update app1", "update dns1"]);
 }
 
 #[test]
 fn a_new_template_or_ssh_key_changes_no_vm_and_a_protected_one_is_refused_before_any_change() {
     let lab = Cluster::quick();
     lab.append("baobab.yml", "terraform:\n  binary: tofu\n").edit(MAIN_TF, APP1, "protection = true");
-    lab.baobab("up staging --yes").ok();
-    lab.done();
+    lab.make("staging");
 
     lab.append(TFVARS, "templates = { debian-13 = 9113 }\n");
     lab.sh("rm ~/.ssh/id_ed25519* && ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519").ok();
@@ -102,20 +99,19 @@ fn a_busy_cluster_is_tried_again_a_few_times_and_a_half_made_vm_needs_no_name() 
 
     lab.edit(MAIN_TF, "4096", "2048").edit(MAIN_TF, "vms = {", "vms = {\n    db1 = { host = 31 }");
     lab.fail("db1", "create", 1, "received an HTTP 403 response - Reason: Permission check failed");
-    lab.baobab("up staging --yes").exits(1).says("Permission check failed");
+    lab.baobab("up staging --yes").exits(1).says("Permission check failed").says("`baobab doctor` lists");
     assert_eq!(lab.done(), ["create db1 failed"]);
-    lab.baobab("up staging --yes").ok().says("tainted");
-    assert_eq!(lab.done(), ["create db1", "delete db1"]);
 
-    lab.baobab(r#"tf staging -- taint 'module.vms.proxmox_virtual_environment_vm.vm["db1"]'"#).ok();
-    lab.baobab("up staging --yes").exits(3).says("--allow-destroy db1");
+    // Of two tainted VMs, only the one that has been in use needs its name.
+    lab.baobab(r#"tf staging -- taint 'module.vms.proxmox_virtual_environment_vm.vm["app1"]'"#).ok();
+    let run = lab.baobab("up staging --yes").exits(3).says("was never finished");
+    run.says("--allow-destroy app1").lacks("--allow-destroy db1");
 }
 
 #[test]
 fn a_retry_does_nothing_beyond_what_was_consented_to() {
     let mut lab = Cluster::quick();
-    lab.baobab("up staging --yes").ok();
-    lab.done();
+    lab.make("staging");
 
     // While the first try is at work, someone edits the files.
     lab.script("../hook", &format!("sed -i 's/host = 12,/host = 12, memory = 512,/' {}", lab.path(MAIN_TF).display()));
@@ -123,24 +119,20 @@ fn a_retry_does_nothing_beyond_what_was_consented_to() {
     lab.set_env("STANDIN_HOOK", hook);
     lab.edit(MAIN_TF, "2048", "4096").edit(MAIN_TF, "host = 11,", "host = 11, tags = [\"first\"],");
     lab.fail("app1", "update", 1, BUSY);
-    lab.baobab("up staging --yes").exits(1).says("dns2");
+    lab.baobab("up staging --yes").exits(1).says("a retry would do more than was consented to: dns2");
     assert_eq!(lab.done(), ["update app1 failed", "update dns1"]);
 }
 
 #[test]
 fn two_environments_may_not_share_an_address_a_vm_id_or_a_reverse_zone() {
     let lab = Cluster::quick();
-    lab.baobab("up production --yes").ok();
-    lab.done();
-    let shipped = lab.read(TFVARS);
+    lab.make("production");
 
-    lab.append(TFVARS, "vm_id_base = 1000\n");
-    lab.baobab("up staging --yes").exits(1).says("VM id 1011").says("production");
-
-    lab.write(TFVARS, shipped.replace("10.20.0.", "10.10.0."));
-    lab.baobab("up staging --yes").exits(1).says("10.10.0.21").says("production");
-
-    lab.write(TFVARS, &shipped).edit(SETTINGS, "dns:\n", "dns:\n  networks: [10.20.0.0/24, 10.10.0.0/24]\n");
-    lab.baobab("up staging --yes").exits(1).says("0.10.10.in-addr.arpa").says("production");
+    lab.write(TFVARS, lab.read(TFVARS).replace("10.20.0.", "10.10.0.")).append(TFVARS, "vm_id_base = 1000\n");
+    lab.baobab("up staging --yes")
+        .exits(1)
+        .says("the VM id 1011 belongs to production")
+        .says("the address 10.10.0.21 belongs to production")
+        .says("the reverse zone 0.10.10.in-addr.arpa belongs to production");
     assert_eq!(lab.done(), [""; 0]);
 }
