@@ -70,7 +70,6 @@ fn helpers_need_no_name_and_a_host_covers_only_its_machine() {
     "#;
     lab.write("terraform/environments/lab/extras.tf", extras);
     let lab = standing(lab);
-    lab.remove("terraform/environments/lab/extras.tf");
     lab.write("terraform/environments/lab/extras.tf", extras.replace(r#"["app1"]"#, "[]").replace("note", "memo"));
     let refused = lab.json("up lab --yes --allow-destroy app1").exits(3);
     assert!(refused.planned("resources").contains(&"delete terraform_data.note".into()), "{refused}");

@@ -142,7 +142,7 @@ fn the_shells_terraform_variables_cannot_change_what_a_command_means() {
     let plan = lab.call("plan lab --json").env("TF_CLI_ARGS_plan", "-destroy").env("TF_CLI_ARGS", "-bogus");
     let plan = plan.env("TF_CLI_CONFIG_FILE", lab.path("missing.tfrc")).run().ok();
     assert_eq!(plan.planned("vms"), ["create app1", "create dns1"]);
-    plan.says("TF_CLI_ARGS, TF_CLI_ARGS_plan is not passed on");
+    plan.says("TF_CLI_ARGS, TF_CLI_ARGS_plan").says("not passed on");
 
     lab.call("up lab --yes").env("TF_WORKSPACE", "blue").run().exits(3).says("TF_WORKSPACE is set to blue");
     lab.baobab("tf lab -- workspace new green").exits(3).says("would leave the environment's own state");

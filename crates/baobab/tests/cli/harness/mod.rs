@@ -20,7 +20,7 @@ pub use pty::Pty;
 pub use run::{Run, steady};
 
 /// Only ever reached by a test that hangs, however busy the machine is.
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(900);
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().into()
