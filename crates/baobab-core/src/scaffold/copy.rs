@@ -99,12 +99,18 @@ fn gather(old: &Environment, name: &str, moves: &Moves) -> Result<Copies> {
     let by_terraform: Vec<_> = old.stacks.iter().flat_map(|stack| propose::files_written_by(&stack.dir)).collect();
     let settings = format!("environments/{name}/environment.yml");
     let unignored = walk(root, moves, true)?;
+    // Other files keep their names, since hosts, groups and Terraform's files go by them.
+    let var_files = old.stacks.iter().flat_map(|stack| &stack.var_files).map(|file| files::relative(file, root));
+    let var_files: Moves = var_files
+        .filter(|file| moves.keys().any(|top| Path::new(file).starts_with(top)))
+        .map(|file| (file.clone(), replace_word(&file, &old.name, name)))
+        .collect();
 
     let mut copies = Copies::default();
     for path in walk(root, moves, false)? {
         let shown = files::relative(&path, root);
         let Some((top, new_top)) = moves.iter().find(|(top, _)| Path::new(&shown).starts_with(top)) else { continue };
-        let target = format!("{new_top}{}", replace_word(&shown[top.len()..], &old.name, name));
+        let target = var_files.get(&shown).cloned().unwrap_or_else(|| format!("{new_top}{}", &shown[top.len()..]));
         if path.is_symlink() {
             let link = fs_err::read_link(&path)?;
             // A link to a file that environments share stays one, unless it leads to what must not be shared.
@@ -126,7 +132,7 @@ fn gather(old: &Environment, name: &str, moves: &Moves) -> Result<Copies> {
             None if is_prose => None,
             None => review::secret_line(&text, is_terraform, &sensitive).map(|line| format!("line {line} is a secret")),
         };
-        let text = if target == settings { renamed(&text, old, name, moves) } else { text };
+        let text = if target == settings { renamed(&text, old, name, [&var_files, moves]) } else { text };
         // Hosts that are kept by hand may be in several environments.
         if files::name_of(&path) != "manual.yml" && (why.is_none() || shown.contains(".tfvars")) {
             let place = if why.is_none() { &target } else { &shown };
@@ -160,6 +166,8 @@ fn walk(root: &Path, moves: &Moves, obey_gitignore: bool) -> Result<Vec<PathBuf>
     let walk = ignore::WalkBuilder::new(root)
         .standard_filters(false)
         .git_ignore(obey_gitignore)
+        .git_exclude(obey_gitignore)
+        .git_global(obey_gitignore)
         .require_git(false)
         .sort_by_file_path(Ord::cmp)
         .filter_entry(move |entry| {
@@ -171,12 +179,16 @@ fn walk(root: &Path, moves: &Moves, obey_gitignore: bool) -> Result<Vec<PathBuf>
     Ok(found.into_iter().map(ignore::DirEntry::into_path).filter(|path| path.is_symlink() || path.is_file()).collect())
 }
 
-fn renamed(settings: &str, old: &Environment, name: &str, moves: &Moves) -> String {
+fn renamed(settings: &str, old: &Environment, name: &str, paths: [&Moves; 2]) -> String {
     let zone = old.dns.as_ref().and_then(|dns| {
         let parent = dns.zone.strip_prefix(&format!("{}.", old.name)).filter(|parent| parent.contains('.'))?;
         Some((dns.zone.clone(), format!("{name}.{parent}")))
     });
-    moves.clone().into_iter().chain(zone).fold(settings.into(), |text, (from, to)| replace_word(&text, &from, &to))
+    paths
+        .into_iter()
+        .flat_map(Moves::clone)
+        .chain(zone)
+        .fold(settings.into(), |text, (from, to)| replace_word(&text, &from, &to))
 }
 
 fn write(lab: &Lab, copies: &Copies) -> Result<()> {

@@ -22,7 +22,15 @@ pub fn init(dir: &Path, reporter: &Reporter<'_>) -> Result<()> {
         reporter.next(command_in(dir, "baobab validate"));
         return Ok(());
     }
-    if starter::fits(dir) { starter::write(dir, reporter) } else { propose::write(dir, reporter) }
+    if starter::fits(dir) {
+        return starter::write(dir, reporter);
+    }
+    // Settings here would hide the lab's own from every command that is run in this folder.
+    if let Some(outer) = dir.ancestors().find(|folder| folder.join("baobab.yml").is_file()) {
+        let inside = problem(format!("{} is part of the lab in {}", dir.display(), outer.display()));
+        return Err(inside.hint("add it to that lab's stacks; nothing was written").into());
+    }
+    propose::write(dir, reporter)
 }
 
 /// A command to type, after going to `dir` if that is elsewhere.

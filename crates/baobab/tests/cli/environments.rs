@@ -22,7 +22,7 @@ fn a_copy_has_no_state_secret_or_generated_file_and_diff_shows_how_it_has_moved_
         .write("environments/lab/inventory/group_vars/x/main.yml", "$ANSIBLE_VAULT;1.1;AES256\nMARKER\n")
         .write("environments/lab/inventory/group_vars/y.yml", "port: 1\ndb_password: MARKER\n")
         .write("environments/lab/inventory/group_vars/z.yml", "db_password: '{{ vault_db }}'\n")
-        .script("environments/lab/notify", "true")
+        .script("environments/lab/lab-notify", "true")
         .write("terraform/shared.tf", "locals { shared = 1 }\n");
     lab.sh("ln -s ../../shared.tf terraform/environments/lab/").ok();
 
@@ -37,13 +37,13 @@ fn a_copy_has_no_state_secret_or_generated_file_and_diff_shows_how_it_has_moved_
     let expected = [
         "environments/next/environment.yml",
         "environments/next/inventory/group_vars/z.yml",
-        "environments/next/notify",
+        "environments/next/lab-notify",
         "terraform/environments/next/main.tf",
         "terraform/environments/next/shared.tf",
         "terraform/environments/next/vms.tf",
     ];
     assert_eq!(files_under(&lab, "environments/next terraform/environments/next"), expected);
-    lab.sh("test -x environments/next/notify && test -L terraform/environments/next/shared.tf").ok();
+    lab.sh("test -x environments/next/lab-notify && test -L terraform/environments/next/shared.tf").ok();
     let settings = lab.read("environments/next/environment.yml");
     assert!(settings.contains("environments/next/ssh_key") && settings.contains("next.home.test"), "{settings}");
 

@@ -207,11 +207,8 @@ fn a_hand_kept_inventory_with_users_and_ports_by_group_and_a_jump_host() {
 #[test]
 fn vms_and_lxc_containers_are_both_machines() {
     let mut lab = Lab::empty();
-    // Build scripts watch this package's variables, and would build the provider again.
-    let is_ours = |name: &str| ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|start| name.starts_with(start));
-    let mut install = std::process::Command::new(repository().join("tests/provider/install"));
     let install =
-        install.env_clear().envs(std::env::vars().filter(|(name, _)| !is_ours(name))).arg(&lab.home).output().unwrap();
+        std::process::Command::new(repository().join("tests/provider/install")).arg(&lab.home).output().unwrap();
     assert!(install.status.success(), "{}", String::from_utf8_lossy(&install.stderr));
     lab.write("../cluster/.keep", "");
     lab.set_env("TF_CLI_CONFIG_FILE", lab.home.join("cli.tfrc"));

@@ -45,6 +45,7 @@ fn a_forges_first_files_are_kept_and_a_cut_init_is_finished() {
     lab.baobab("init 'my lab'").ok().says("nothing was written");
     assert_eq!(lab.read("my lab/baobab.yml"), "protected: true\n");
     assert!(!lab.exists("my lab/playbooks"));
+    lab.baobab("init 'my lab/terraform'").exits(1).says("is part of the lab in");
 }
 
 #[test]
