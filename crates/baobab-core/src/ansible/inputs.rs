@@ -185,12 +185,15 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
     let beside = common.iter().map(PathBuf::as_path).chain([inventory_dir(env)]);
     let variables = beside.flat_map(|dir| [dir.join("group_vars"), dir.join("host_vars")]);
     let by_value: Vec<PathBuf> = variables.chain([env.inventory.clone()]).collect();
-    let apart: Vec<PathBuf> = by_value.iter().chain(&role_folders).cloned().chain(elsewhere(env)).collect();
+    let teardown = &env.playbooks[&Stage::Teardown];
+    let apart: Vec<PathBuf> =
+        by_value.iter().chain(&role_folders).chain(teardown).cloned().chain(elsewhere(env)).collect();
     let digested = |tree: Tree| (tree.digest(root), tree);
     // What Ansible read on the survey may lie anywhere, as a play's vars_files can.
     let all_plays = survey.playbooks.values().flatten();
     let counted: Vec<&PathBuf> = all_plays.flat_map(|play| &play.roles).chain(&by_value).chain(&role_folders).collect();
     let read = survey.read.iter().filter(|file| !counted.iter().any(|folder| file.starts_with(folder)));
+    let read = read.filter(|file| !teardown.contains(file));
     let common = digested(Tree::scan_but(common.iter().chain(read).cloned(), &apart, false));
     let all_roles = std::cell::LazyCell::new(|| digested(Tree::scan(role_folders)));
     let whole_lab = std::cell::LazyCell::new(|| Tree::scan_but([root.clone()], &[], true).digest(root));

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use playbook::{Invocation, Outcome};
+pub use playbook::{Invocation, Outcome, only_lists};
 pub use recap::{Recap, Status};
 pub use survey::{Connection, Play, Survey, SurveyHost};
 pub use view::{View, inventory_dir};

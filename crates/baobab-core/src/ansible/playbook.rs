@@ -13,12 +13,14 @@ use super::{Ansible, Play, Recap, Status, Survey};
 use crate::error::{Result, problem};
 use crate::event::{Problem, State, Timing};
 use crate::inventory::emit;
+use crate::names;
 use crate::process::Cmd;
 use crate::process::spool::{Listener, Stream};
 use crate::reporter::Step;
 use crate::ssh::Ssh;
 
 const CALLBACK_PLUGIN: &str = include_str!("plugins/baobab_events.py");
+const WARMING_PLUGIN: &str = include_str!("plugins/baobab_warm.py");
 const MOST_FORKS: usize = 50;
 const SLOWEST: usize = 5;
 
@@ -41,6 +43,11 @@ pub struct Outcome {
     pub problems: Vec<Problem>,
     /// Tags or the user's arguments may have left tasks out.
     pub partial: bool,
+}
+
+/// Whether these arguments have `ansible-playbook` print something and run nothing.
+pub fn only_lists(args: &[String]) -> bool {
+    args.iter().any(|arg| arg.starts_with("--list-") || arg == "--syntax-check")
 }
 
 fn search_path(first: &str, survey: &Survey, setting: &str) -> String {
@@ -108,6 +115,7 @@ impl Ansible<'_> {
         fs_err::write(folder.join("overrides.yml"), emit::document(&overrides))?;
         fs_err::create_dir(folder.join("callback"))?;
         fs_err::write(folder.join("callback/baobab_events.py"), CALLBACK_PLUGIN)?;
+        fs_err::write(folder.join("callback/baobab_warm.py"), WARMING_PLUGIN)?;
 
         let callbacks =
             search_path(&folder.join("callback").display().to_string(), survey, "DEFAULT_CALLBACK_PLUGIN_PATH");
@@ -142,11 +150,14 @@ impl Ansible<'_> {
         let folder = self.runner.folder("play")?;
         let cmd = self.command(run, survey, ssh, folder.path())?.envs(self.tuning(survey, plays, run.hosts.len()));
         let mut recap = Recap::default();
-        let mut misuse = None;
+        let (mut misuse, mut listing) = (None, only_lists(run.extra).then(String::new));
         let mut listener = |stream: Stream, line: &str| {
             // Its whole help follows this line, and would be its last words.
             if let Some(words) = line.strip_prefix("ansible-playbook: error: ").filter(|_| stream == Stream::Stderr) {
                 misuse = Some(problem("ansible-playbook refuses its arguments").at(words));
+            }
+            if let (Some(listing), Stream::Stdout) = (&mut listing, stream) {
+                listing.extend([line, "\n"]);
             }
             if stream != Stream::Events {
                 return Some(line.into());
@@ -156,7 +167,16 @@ impl Ansible<'_> {
             None
         };
         let finished = self.runner.follow(&cmd, log, Listener::Lines(&mut listener)).await?;
-        self.runner.reporter.interrupt.check()?;
+        let reporter = self.runner.reporter;
+        if !run.check && !recap.changed.is_empty() {
+            let tasks = names::count(recap.changed.values().map(Vec::len).sum(), "task");
+            reporter.changed(format!("{log}: {tasks} changed {}", names::list(recap.changed.keys())));
+        }
+        reporter.interrupt.check()?;
+        if let Some(listing) = listing.filter(|_| finished.code == 0) {
+            reporter.text("listing", listing);
+            return Ok(Outcome { statuses: BTreeMap::new(), recap, problems: Vec::new(), partial: true });
+        }
 
         let has_tags = ["TAGS_RUN", "TAGS_SKIP"].iter().any(|setting| survey.users_own.contains(*setting));
         let partial = run.tags.is_some() || !run.extra.is_empty() || has_tags;
@@ -198,9 +218,10 @@ impl Ansible<'_> {
             } else {
                 "Ansible stopped at the failure: no host of its play was left, or it was fatal to all"
             };
-            problems.push(finished.with_log(
-                problem(format!("{name} was not run to its end on {}", crate::names::list(not_run))).at(why),
-            ));
+            problems.push(
+                finished
+                    .with_log(problem(format!("{name} was not run to its end on {}", names::list(not_run))).at(why)),
+            );
         }
         let slowest = &mut self.runner.reporter.summary.borrow_mut().slowest_tasks;
         slowest.extend(

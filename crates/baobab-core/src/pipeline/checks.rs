@@ -5,14 +5,14 @@ use std::net::IpAddr;
 
 use super::generate::OldZone;
 use super::picture::{Picture, has_sources};
-use crate::config::{Environment, PlatformKind, Stage};
+use crate::config::{Environment, Stage};
 use crate::dns::{self, Member, Zones};
 use crate::error::{Result, fail_on, problem};
 use crate::event::Problem;
 use crate::fleet;
 use crate::inventory::Written;
-use crate::names;
 use crate::session::Session;
+use crate::{names, platform};
 
 impl Picture {
     pub fn check(&self, session: &Session<'_>) -> Result<()> {
@@ -150,16 +150,16 @@ impl Picture {
         problems
     }
 
-    /// What another environment's generated files and settings claim on the same network.
+    /// What another environment's generated files and settings claim on the same network or cluster.
     fn claims_of(&self, env: &Environment, other: &Environment) -> Vec<Problem> {
-        let Some(theirs) = Written::read(other).ok().filter(|_| other.network == env.network) else {
+        let (one_network, one_cluster) = (other.network == env.network, platform::share_cluster([env, other]));
+        let Some(Ok(theirs)) = (one_network || one_cluster).then(|| Written::read(other)) else {
             return Vec::new();
         };
         let apart = "if the two are on separate networks, give each its own network setting";
-        let one_cluster = [env, other].iter().all(|env| env.platform.kind == PlatformKind::Proxmox);
         let claims = |host: &fleet::Host| {
             let id = host.vm_id().filter(|_| one_cluster).map(|id| format!("VM id {id}"));
-            host.addresses().map(|ip| format!("address {ip}")).chain(id).collect::<Vec<_>>()
+            host.addresses().filter(|_| one_network).map(|ip| format!("address {ip}")).chain(id).collect::<Vec<_>>()
         };
         let taken: BTreeMap<String, _> = theirs
             .fleet
@@ -176,14 +176,18 @@ impl Picture {
                         format!("{their_name}  {}", env.lab.show(&other.hosts_file())),
                     ];
                     let claimed = problem(format!("the {claim} belongs to {}", other.name)).with(places);
-                    problems.push(claimed.hint(format!("choose another; {apart}")));
+                    problems.push(claimed.hint(if one_network {
+                        format!("choose another; {apart}")
+                    } else {
+                        "choose another".into()
+                    }));
                 }
             }
         }
         let networks = other.dns.as_ref().and_then(|dns| dns.networks.as_deref());
         let served = || OldZone::read_all(other, &Zones::default()).unwrap_or_default().into_keys().collect();
         let their_zones: BTreeSet<String> = networks.map_or_else(served, dns::reverse_zones);
-        for zone in self.zones.zones.iter().skip(1).filter(|zone| their_zones.contains(&zone.name)) {
+        for zone in self.zones.zones.iter().skip(1).filter(|zone| one_network && their_zones.contains(&zone.name)) {
             let claimed = problem(format!("the reverse zone {} belongs to {}", zone.name, other.name))
                 .at(env.layers.place(&["dns"]));
             problems.push(claimed.hint(format!("set dns.networks so that only one of them serves it; {apart}")));

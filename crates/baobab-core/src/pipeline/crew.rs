@@ -9,7 +9,7 @@ use crate::ansible::{Invocation, Outcome, Status, inputs};
 use crate::config::Stage;
 use crate::error::{Error, Result, fail_on};
 use crate::event::Problem;
-use crate::names::{self, count};
+use crate::names::count;
 use crate::session::Session;
 use crate::ssh::Ssh;
 use crate::store::journal::LastRun;
@@ -160,11 +160,7 @@ impl<'a> Crew<'a> {
         if failed.is_empty() && !outcome.problems.is_empty() {
             failed.extend(&run.hosts);
         }
-        let changed: Vec<&String> = outcome.recap.changed.keys().collect();
-        if !self.check && !changed.is_empty() {
-            let tasks = count(outcome.recap.changed.values().map(Vec::len).sum(), "task");
-            session.reporter.changed(format!("{name}: {tasks} changed {}", names::list(&changed)));
-        }
+        let changed = &outcome.recap.changed;
         let counts = [(changed.len(), if self.check { "would change" } else { "changed" }), (failed.len(), "failed")];
         let counts =
             counts.into_iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}"));

@@ -11,7 +11,7 @@ use crate::error::{Result, fail_on, problem};
 use crate::event::{Event, Plan, Playbook};
 use crate::inventory::Written;
 use crate::session::Session;
-use crate::{files, names};
+use crate::{ansible, files, names};
 
 pub async fn inventory(session: &Session<'_>) -> Result<()> {
     let (env, mut stacks) = (&session.env, Stacks::load(session).await?);
@@ -52,6 +52,7 @@ fn find_playbooks(session: &Session<'_>, typed: &str) -> Result<Vec<PathBuf>> {
 pub async fn deploy(session: &Session<'_>, typed: Option<&str>, args: &[String]) -> Result<()> {
     let (env, options, reporter) = (&session.env, &session.options, session.reporter);
     let playbooks = find_playbooks(session, typed.unwrap_or("site"))?;
+    let check = options.check || ansible::only_lists(args);
     let is_site = playbooks == env.playbooks[&Stage::Site];
     if options.changed && !is_site {
         return Err(problem("--changed tracks only the site playbook")
@@ -97,23 +98,23 @@ pub async fn deploy(session: &Session<'_>, typed: Option<&str>, args: &[String])
     }
     proposal::add_edits(session, &picture, &mut plan).await;
     reporter.emit(Event::Plan(plan.clone()));
-    let view = options.check.then(|| picture.stage_files(session)).transpose()?;
-    if !options.check {
+    let view = check.then(|| picture.stage_files(session)).transpose()?;
+    if !check {
         consent::to_plan(session, &plan).await?;
         picture.write(session).await?;
     }
 
     // Only `site` runs here, so a host that `prepare` configures too doesn't become current.
     let prepared = picture.survey.hosts_of(&env.playbooks[&Stage::Prepare]);
-    let before = Before::take(session, &picture, is_site && agenda.whole && !options.check).without(&prepared);
+    let before = Before::take(session, &picture, is_site && agenda.whole && !check).without(&prepared);
     let inventory = view.as_ref().map_or(&env.inventory, |view| &view.source).clone();
-    let mut crew = Crew { inventory, check: options.check, extra: args, ..Crew::new(session, &picture)? };
+    let mut crew = Crew { inventory, check, extra: args, ..Crew::new(session, &picture)? };
     let steps = async {
         match hosts.is_empty() {
             true => reporter.skipped(name, "nothing has changed for its hosts"),
             false => {
                 let outcomes = crew.play_all(name, &playbooks, &hosts).await?;
-                let findings = preview::findings(&outcomes).into_iter().filter(|_| options.check);
+                let findings = preview::findings(&outcomes).into_iter().filter(|_| check);
                 findings.for_each(|(verdict, problem)| reporter.finding("ansible", verdict, problem));
             }
         }

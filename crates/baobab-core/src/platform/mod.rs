@@ -7,7 +7,7 @@ mod sandbox;
 
 use std::collections::BTreeSet;
 
-use crate::config::PlatformKind;
+use crate::config::{Environment, PlatformKind};
 use crate::error::{Result, problem};
 use crate::event::{Problem, Verdict};
 use crate::fleet::{Fleet, Host};
@@ -78,6 +78,13 @@ pub struct Needs {
     pub templates: BTreeSet<String>,
     /// (id, name) of machines that are to be made.
     pub new_ids: Vec<(String, String)>,
+}
+
+/// Whether VM ids of one could clash with the other's. On one network, two addresses may be nodes of one cluster.
+pub fn share_cluster(envs: [&Environment; 2]) -> bool {
+    let [first, second] = envs.map(proxmox_api::endpoint);
+    envs.iter().all(|env| env.platform.kind == PlatformKind::Proxmox)
+        && (envs[0].network == envs[1].network || (first.is_some() && first == second))
 }
 
 pub async fn require<'a>(session: &'a Session<'a>) -> Result<Box<dyn Platform + 'a>> {
