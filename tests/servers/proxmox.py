@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """fakepve on 127.0.0.1, showing the guests that the stand-in provider keeps in FOLDER.
 
-fakepve's own command line has neither API tokens nor faults, hence this program. It accepts the
+fakepve's own command line has neither API tokens nor faults, hence this program, which runs
+apart from baobab and its tests, and is never shipped: fakepve is under the AGPL. It accepts the
 token in FOLDER/token, prints one line of JSON with url and ca_file, and serves until it is killed.
 On the socket FOLDER/orders it takes one line, ["METHOD", ARGUMENT, ...], for a method of Cluster,
 and answers in JSON.

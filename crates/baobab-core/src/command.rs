@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use futures_util::future::LocalBoxFuture;
+
 use crate::config::{self, Lab};
 use crate::error::Result;
 use crate::event::{self, Event, Summary};
@@ -116,10 +118,15 @@ pub async fn execute(command: &Command, options: &Options, operator: &dyn Operat
     let summary = Summary { command: name.into(), env: env.cloned(), ..Summary::default() };
     let reporter = Reporter::new(operator, interrupt, summary);
     reporter.emit(Event::Start { version: event::VERSION, command: name.into(), env: env.cloned() });
-    reporter.conclude(Box::pin(dispatch(command, options, &reporter)).await);
+    reporter.conclude(boxed(command, options, &reporter).await);
     let summary = reporter.summary_now();
     reporter.emit(Event::Summary(summary.clone()));
     summary
+}
+
+/// Otherwise the whole pipeline would be compiled again in every crate that awaits it.
+fn boxed<'a>(command: &'a Command, options: &'a Options, reporter: &'a Reporter<'a>) -> LocalBoxFuture<'a, Result<()>> {
+    Box::pin(dispatch(command, options, reporter))
 }
 
 async fn dispatch(command: &Command, options: &Options, reporter: &Reporter<'_>) -> Result<()> {

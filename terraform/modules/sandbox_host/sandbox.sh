@@ -79,8 +79,10 @@ remove_container() {
 
 remove_with_snapshots() {
   local container=$1 images name
+  local list=(images --filter "reference=localhost/$container-snapshot" --format '{{.Repository}}:{{.Tag}}')
   remove_container "$container"
-  images=$(podman images --format '{{.Repository}}:{{.Tag}}')
+  # A listing fails if it meets an image that another host's removal is taking away.
+  images=$(podman "${list[@]}" 2>/dev/null || { sleep 2 && podman "${list[@]}"; })
   for name in $images; do
     [[ $name != "localhost/$container-snapshot:"* ]] || podman rmi --ignore "$name" >/dev/null
   done

@@ -43,7 +43,9 @@ pub struct Ansible<'a> {
 
 pub fn binary(env: &Environment) -> Result<PathBuf> {
     let missing = || {
-        problem("can't find ansible-playbook").hint("install ansible-core, as with `pipx install ansible-core`").into()
+        problem("can't find ansible-playbook")
+            .hint("run scripts/setup if this lab has it, or else `pipx install ansible-core`")
+            .into()
     };
     env.lab.tool("ansible-playbook").ok_or_else(missing)
 }

@@ -147,7 +147,7 @@ impl Recap {
                     Status::Failed { task, words, unreachable: stats.unreachable > 0 }
                 }
                 _ if !self.finished() || self.cut_short.contains(host) => Status::NotRun,
-                _ if !began && !(partial && none_failed) => Status::NotRun,
+                _ if !(began || (partial && none_failed)) => Status::NotRun,
                 Some(stats) => Status::Good(stats.changed),
                 None if partial || self.spoken_for.contains(host) || own().next().is_none() => Status::Good(0),
                 None => Status::NotRun,

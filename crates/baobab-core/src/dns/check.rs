@@ -29,10 +29,9 @@ pub(super) fn conflicts(zone: &str, records: &[(Record, &str)], awaited: &BTreeS
     for (&name, set) in &names {
         let places = || set.iter().map(|(data, place)| format!("{} {data}  {place}", data.kind()));
         let count = |kind: &str| set.keys().filter(|data| data.kind() == kind).count();
-        let is_glue = |data: &&Data| matches!(data, Data::Address(_)) && servers.contains(name);
+        let is_glue = |data: &Data| matches!(data, Data::Address(_)) && servers.contains(name);
         let hidden_by = cuts.iter().find(|cut| {
-            within(name, cut)
-                && !set.keys().all(|data| is_glue(&data) || (name == **cut && matches!(data, Data::Ns(_))))
+            within(name, cut) && !set.keys().all(|data| is_glue(data) || (name == **cut && matches!(data, Data::Ns(_))))
         });
         let wrong = if count("CNAME") > 0 && name == zone {
             problem(format!("{name} is the zone's apex, which can't be a CNAME")).hint("use an A record there")

@@ -119,7 +119,7 @@ fn with_one_ttl_a_set(records: Vec<Record>) -> BTreeSet<Record> {
         .collect()
 }
 
-pub fn default_networks(addresses: impl Iterator<Item = IpAddr>) -> Vec<IpNet> {
+fn default_networks(addresses: impl Iterator<Item = IpAddr>) -> Vec<IpNet> {
     let around = |ip: IpAddr| IpNet::new_assert(ip, if ip.is_ipv4() { 24 } else { 64 }).trunc();
     addresses.map(around).collect::<BTreeSet<_>>().into_iter().collect()
 }

@@ -38,7 +38,10 @@ pub fn findings(outcomes: &[Outcome]) -> Vec<(Verdict, Problem)> {
         .flat_map(|outcome| &outcome.recap.changed)
         .flat_map(|(host, tasks)| tasks.iter().map(move |task| (host, task)));
     let finding = |(host, (task, diff)): (&String, &(String, String))| {
-        (Verdict::Drift, problem(format!("{host}: \"{task}\" would change it")).with(diff.trim_end().lines()))
+        // The new side's name is that of a temporary file.
+        let lines =
+            diff.trim_end().lines().map(|line| if line.starts_with("+++ after: /") { "+++ after" } else { line });
+        (Verdict::Drift, problem(format!("{host}: \"{task}\" would change it")).with(lines))
     };
     tasks.map(finding).collect()
 }

@@ -58,7 +58,7 @@ impl<'a> Targets<'a> {
         for (name, host) in fleet {
             let is_named = hosts.iter().any(|wanted| wanted == &**name);
             match platform.guest_of(name, host, &all) {
-                _ if !is_named && !(hosts.is_empty() && host.managed) => {}
+                _ if !(is_named || (hosts.is_empty() && host.managed)) => {}
                 Some(guest) => guests.push((name.to_string(), guest.clone())),
                 None if session.env.generate => missing.push(name),
                 None => {}

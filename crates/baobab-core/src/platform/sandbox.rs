@@ -55,10 +55,8 @@ impl Platform for Sandbox<'_> {
         };
         let guest = |container: Value| {
             let name = container["Names"][0].as_str().unwrap_or_default();
-            let power = match container["State"].as_str() {
-                Some(state @ ("running" | "paused")) => state,
-                _ => "stopped",
-            };
+            let power =
+                container["State"].as_str().filter(|state| ["running", "paused"].contains(state)).unwrap_or("stopped");
             Guest {
                 id: name.into(),
                 name: name.into(),

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-pub use ready::{Obstacle, Probe};
+pub use ready::Obstacle;
 
 use crate::ansible::Connection;
 use crate::config::Environment;

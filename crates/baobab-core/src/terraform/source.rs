@@ -129,8 +129,7 @@ impl Source {
         for (name, body) in labelled(&file["variable"]) {
             let is_primitive = |kind: &str| ["string", "number", "bool"].contains(&kind.trim_matches(['$', '{', '}']));
             let variable = Variable {
-                required: body.get("default").is_none()
-                    && !self.variables.get(name).is_some_and(|known| !known.required),
+                required: body.get("default").is_none() && self.variables.get(name).is_none_or(|known| known.required),
                 sensitive: body["sensitive"] == true,
                 ephemeral: body["ephemeral"] == true,
                 structured: body["type"].as_str().is_some_and(|kind| !is_primitive(kind)),

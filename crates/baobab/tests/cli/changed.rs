@@ -109,7 +109,9 @@ fn a_role_that_can_reach_further_depends_on_all_that_it_might_reach() {
 
 #[test]
 fn a_failed_limited_tagged_or_check_run_never_makes_a_host_current() {
-    let lab = converged(|lab| drop(lab.append(WEB, "- { raw: 'test ! -e $HOME/broken', tags: web }\n")));
+    let lab = converged(|lab| {
+        lab.append(WEB, "- { raw: 'test ! -e $HOME/broken', tags: web }\n");
+    });
     let is_due = || taken(&lab).iter().any(|line| line.starts_with("app1:"));
     lab.write(&format!("{INVENTORY}/host_vars/app1.yml"), "a: 1\n");
     for narrowed in

@@ -73,6 +73,7 @@ fn step_events(text: &str) -> usize {
 }
 
 /// Says whether the run was still at work when the signal came.
+#[allow(clippy::print_stdout, reason = "the full form reports its progress")]
 fn cut_and_finish(moment: Moment, signal: Signal, expected: &[String]) -> bool {
     let (lab, began) = (lab(), Instant::now());
     let mut run = lab.call(&format!("--json {UP}")).spawn();
@@ -101,6 +102,7 @@ fn cut_and_finish(moment: Moment, signal: Signal, expected: &[String]) -> bool {
 }
 
 #[test]
+#[allow(clippy::print_stdout, reason = "the full form reports its progress")]
 fn one_more_up_ends_as_an_uncut_run_does() {
     let (uncut, began) = (lab(), Instant::now());
     let boundaries = step_events(&uncut.json(UP).ok().stdout);
