@@ -8,7 +8,9 @@
   roles:
     # First, so that the lab's resolvers are there when baseline looks for them.
     - role: dns
-      when: baobab_dns is defined and baobab_dns.group in group_names
+      when:
+        - baobab_dns is defined
+        - baobab_dns.group in group_names
       tags: [dns]
     - role: baseline
       tags: [baseline]

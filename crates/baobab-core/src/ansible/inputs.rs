@@ -207,6 +207,8 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
     let used: BTreeSet<&PathBuf> = roles_of.values().flatten().copied().collect();
     let roles: BTreeMap<&PathBuf, _> =
         used.into_iter().map(|role| (role, digested(Tree::scan([role.clone()])))).collect();
+    let by_anyone = survey.plays(&playbooks).flat_map(|play| play.roles.difference(&play.servers_roles));
+    let by_anyone: BTreeSet<&PathBuf> = by_anyone.collect();
     let grows = survey.plays(&playbooks).any(|play| play.grows);
     let steps: Vec<String> = playbooks.iter().map(|playbook| env.lab.show(playbook)).collect();
 
@@ -229,7 +231,11 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
         }
         let mentions = |what: &str| in_variables(what) || trees.iter().any(|tree| tree.mentions.contains(what));
         let serves = env.dns.as_ref().zip(host).is_some_and(|(dns, host)| host.groups.contains(&dns.group));
-        digests.extend((serves || mentions("records")).then(|| ("the zones".into(), zones.into())));
+        let is_skipped =
+            |tree: &Tree| own_roles.iter().any(|role| !by_anyone.contains(role) && std::ptr::eq(tree, &roles[role].1));
+        let reads_zones =
+            in_variables("records") || trees.iter().any(|tree| tree.mentions.contains("records") && !is_skipped(tree));
+        digests.extend((serves || reads_zones).then(|| ("the zones".into(), zones.into())));
         digests.extend(mentions("hostvars").then(|| ("a host's variables".into(), all_variables.clone())));
         digests.extend(mentions("lab").then(|| ("a file of the lab".into(), whole_lab.clone())));
         let mut lookups =

@@ -88,6 +88,8 @@ pub struct Play {
     pub pattern: String,
     pub hosts: BTreeSet<String>,
     pub roles: BTreeSet<PathBuf>,
+    /// Those of them that a `when` keeps to the DNS servers.
+    pub servers_roles: BTreeSet<PathBuf>,
     pub dir: PathBuf,
     /// The facts that it gathers, if any.
     pub facts: Option<String>,

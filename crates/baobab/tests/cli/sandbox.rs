@@ -131,6 +131,8 @@ impl Sandbox {
         self.lab.write("environments/sandbox/inventory/host_vars/app1.yml", "web_title: Photos\n");
         assert_eq!(ran(&self.lab.json("up sandbox --changed").ok(), "site"), ["app1"]);
         assert!(self.page().contains("Photos"));
+        self.lab.append("environments/sandbox/environment.yml", "    - { name: new, type: TXT, value: here }\n");
+        assert_eq!(ran(&self.lab.json("up sandbox --changed --yes").ok(), "site"), ["dns1", "dns2"]);
         self.lab.baobab("drift sandbox").ok().says("sandbox matches the repository");
     }
 

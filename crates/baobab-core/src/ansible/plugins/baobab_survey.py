@@ -48,6 +48,7 @@ UNTRACKED = frozenset((
 ))  # fmt: skip
 # Their paths are baobab's own, and lead to nothing that it doesn't track.
 UNSEARCHED = ("ansible_ssh_private_key_file", "baobab_dns")
+SERVES = "baobab_dns.group in group_names"
 KNOWS_TRUST = hasattr(ansible.template, "trust_as_template")
 PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}")
 PASSED_OVER = re.compile("^Skipping (?!empty)|duplicate")
@@ -81,6 +82,13 @@ def _words(error: BaseException) -> str:
         context = getattr(cause, "_formatted_source_context", None) or context
         cause = cause.__cause__
     return f"{error}\n{context}".strip()
+
+
+def _servers_roles(tasks: list[Any]) -> set[str]:
+    """The folders of roles whose every task is for DNS servers alone."""
+    own = [task for task in tasks if task._role and not task.implicit]
+    others = {task._role._role_path for task in own if SERVES not in task.when}
+    return {os.path.abspath(path) for path in {task._role._role_path for task in own} - others}
 
 
 def _mitogen() -> str | None:
@@ -230,6 +238,7 @@ class Survey:
             "pattern": pattern if isinstance(pattern, str) else ",".join(map(str, pattern)),
             "hosts": hosts,
             "roles": sorted(self.roles(play, tasks)),
+            "servers_roles": sorted(_servers_roles(tasks)),
             "dir": play.baobab_dir,
             "facts": json.dumps(_plain(play.gather_subset)) if gathers else None,
             "idle": not gathers and all(task.action in C._ACTION_META for task in tasks),
