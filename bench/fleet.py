@@ -16,8 +16,9 @@ locals {
     vars    = { ansible_connection = "local", number = n }
   } }
 }
+variable "machines" { default = true }
 resource "terraform_data" "vm" {
-  for_each = local.vms
+  for_each = { for name, vm in local.vms : name => vm if var.machines }
   input    = each.value
 }
 output "vms" { value = local.vms }
@@ -40,7 +41,8 @@ def make_lab(lab: Path, hosts: int, settings: str = "") -> Path:
 def scale(folder: Path, rounds: int) -> None:
     labs = [make_lab(folder / str(hosts), hosts) for hosts in (100, 1000)]
     for lab in labs:
-        run(["baobab", "tf", "lab", "--", "apply", "-auto-approve"], lab)
+        # Terraform takes minutes to apply 1,000 resources, so the state gets only the output.
+        run(["baobab", "tf", "lab", "--", "apply", "-auto-approve", "-var=machines=false"], lab)
     rows = [["command", "100 hosts", "1,000 hosts", "time, 1,000 ÷ 100"]]
     for command in ("inventory", "plan"):
         results = [[own([command, "lab"], lab) for lab in labs] for _ in range(rounds)]
