@@ -1,6 +1,6 @@
 """baobab's benchmarks. Every figure is a ratio within one run; see docs/performance.md.
 
-Usage: python3 bench/run.py [--rounds N] [sandbox] [scale] [output]
+Usage: python3 bench/run.py [--rounds N] [sandbox] [plan] [scale] [output]
 """
 
 from __future__ import annotations
@@ -17,7 +17,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from bench import fleet, sandbox
 from bench.measure import REPOSITORY
 
-PARTS = {"sandbox": sandbox.measure, "scale": fleet.scale, "output": fleet.output}
+PARTS = {
+    "sandbox": sandbox.measure,
+    "plan": sandbox.repeated_plan,
+    "scale": fleet.scale,
+    "output": fleet.output,
+}
 INSIDE = "BAOBAB_BENCH_NAMESPACE"
 
 

@@ -18,7 +18,6 @@ from bench.measure import REPOSITORY, run, seconds, table
 WAYS = ["baobab", "by hand", "tuned"]
 FIRST, AGAIN = "first `up`, from nothing", "`up` with nothing to change"
 IDLE, ONE = "`up --changed`, nothing changed", "`up --changed`, one host's variable"
-PLAN = "a repeated `plan`"
 MORE_HOSTS = "".join(f'app{n} = {{ number = 2{n}, groups = ["web"] }}\n' for n in (2, 3, 4))
 
 
@@ -39,8 +38,7 @@ class Bench:
 
     def time(self, case: str, way: str, work: Callable[[], object]) -> None:
         self.times[case, way].append(seconds(work))
-        if case != PLAN:
-            print(f"{way}: {case}: {self.times[case, way][-1]:.2f} s", file=sys.stderr, flush=True)
+        print(f"{way}: {case}: {self.times[case, way][-1]:.2f} s", file=sys.stderr, flush=True)
 
     def with_baobab(self) -> None:
         shutil.rmtree(self.lab / ".baobab", ignore_errors=True)
@@ -54,12 +52,6 @@ class Bench:
         variables = json.loads(run(inventory, self.lab))
         wanted = ("domain", "baobab_env", "baobab_ssh_user", "baobab_ssh_public_key", "baobab_dns")
         self.shared = {name: variables[name] for name in wanted}
-        plain = ByHand(self.lab, tuned=False)
-        plain.start_afresh(self.shared)
-        plain.terraform("init", "-input=false")
-        for _ in range(7):
-            self.time(PLAN, "by hand", plain.plan)
-            self.time(PLAN, "baobab", partial(self.baobab, "plan", "sandbox"))
 
         edited = self.lab / "environments/sandbox/inventory/host_vars/app1.yml"
         edited.parent.mkdir(exist_ok=True)
@@ -79,13 +71,13 @@ class Bench:
 
     def report(self) -> None:
         rows = [["case", "by hand", "tuned", "baobab", "÷ by hand", "÷ tuned"]]
-        for case in (FIRST, AGAIN, IDLE, ONE, PLAN):
+        for case in (FIRST, AGAIN, IDLE, ONE):
             # A script has no --changed: it runs everything.
             same = AGAIN if case in (IDLE, ONE) else case
             ours = median(self.times[case, "baobab"])
-            theirs = [median(self.times[same, way] or [0]) for way in ("by hand", "tuned")]
-            shown = [f"{time:.2f} s" if time else "" for time in (*theirs, ours)]
-            rows.append([case, *shown, *(f"{ours / time:.3f}" if time else "" for time in theirs)])
+            theirs = [median(self.times[same, way]) for way in ("by hand", "tuned")]
+            shown = [f"{time:.2f} s" for time in (*theirs, ours)]
+            rows.append([case, *shown, *(f"{ours / time:.3f}" for time in theirs)])
         table(rows)
 
 
@@ -102,3 +94,23 @@ def measure(folder: Path, rounds: int) -> None:
             finally:
                 bench.destroy()
     bench.report()
+
+
+def repeated_plan(folder: Path, rounds: int) -> None:
+    bench = Bench(folder)
+    try:
+        bench.baobab("tf", "sandbox", "--", "apply", "-auto-approve")
+        bench.baobab("inventory", "sandbox")
+        script, ours = ByHand(bench.lab, tuned=False), partial(bench.baobab, "plan", "sandbox")
+        script.start_afresh({})
+        script.terraform("init", "-input=false")
+        ours()
+        # Booting hosts would take the cores.
+        for vm in json.loads(script.terraform("output", "-json", "vms")).values():
+            script.wait_for_ssh(vm)
+        pairs = [(seconds(script.plan), seconds(ours)) for _ in range(7 * rounds)]
+    finally:
+        bench.destroy()
+    theirs, own = (median(times) for times in zip(*pairs, strict=True))
+    header = ["`terraform plan` + `show -json`", "a repeated `baobab plan`", "ratio"]
+    table([header, [f"{theirs:.2f} s", f"{own:.2f} s", f"{own / theirs:.2f}"]])
