@@ -74,8 +74,8 @@ impl Cluster {
                 .context("this is the stand-in for bpg/proxmox, and STANDIN_DIR is not set")?,
         );
         ensure!(dir.is_absolute(), "STANDIN_DIR must be an absolute path");
-        let lock = File::create(dir.join(".lock"))
-            .with_context(|| format!("cannot use STANDIN_DIR {}", dir.display()))?;
+        let lock =
+            File::create(dir.join(".lock")).with_context(|| format!("cannot use STANDIN_DIR {}", dir.display()))?;
         lock.lock()?;
         Ok(Self { dir, _lock: lock })
     }
@@ -118,18 +118,17 @@ impl Cluster {
     }
 
     pub fn free_id(&self) -> i64 {
-        (100..i64::MAX)
-            .find(|id| !self.path(&id.to_string()).exists())
-            .expect("a folder holds fewer files than that")
+        (100..i64::MAX).find(|id| !self.path(&id.to_string()).exists()).expect("a folder holds fewer files than that")
     }
 
     /// The first fault that applies, counted down by one.
     pub fn take_fault(&self, operation: Operation, record: &Record) -> Result<Option<Fault>> {
         let path = self.dir.join("faults.json");
         let mut faults: Vec<Fault> = read_json(&path)?.unwrap_or_default();
-        let Some(fault) = faults.iter_mut().find(|fault| {
-            fault.operation == operation && fault.name == record.name() && fault.times != Some(0)
-        }) else {
+        let Some(fault) = faults
+            .iter_mut()
+            .find(|fault| fault.operation == operation && fault.name == record.name() && fault.times != Some(0))
+        else {
             return Ok(None);
         };
         fault.times = fault.times.map(|times| times - 1);

@@ -56,10 +56,7 @@ pub fn check_create(cluster: &Cluster, new: &Record) -> Result<Option<Record>> {
     }
     for disk in items(&new.state["disk"]) {
         let volume = text(&disk["import_from"]);
-        ensure!(
-            volume.is_empty() || cluster.get(volume)?.is_some(),
-            "{HTTP_500} volume '{volume}' does not exist"
-        );
+        ensure!(volume.is_empty() || cluster.get(volume)?.is_some(), "{HTTP_500} volume '{volume}' does not exist");
     }
     let clone = &new.state["clone"][0];
     if clone.is_null() {
@@ -76,8 +73,8 @@ pub fn check_create(cluster: &Cluster, new: &Record) -> Result<Option<Record>> {
         "" => text(&new.state["node_name"]),
         node => node,
     };
-    let source = (guests.into_iter())
-        .find(|guest| guest.state["vm_id"] == *source_id && guest.state["node_name"] == node);
+    let source =
+        (guests.into_iter()).find(|guest| guest.state["vm_id"] == *source_id && guest.state["node_name"] == node);
     ensure!(
         source.is_some(),
         "{HTTP_500} Configuration file 'nodes/{node}/qemu-server/{source_id}.conf' does not exist"
@@ -100,17 +97,11 @@ pub fn check_update(old: &Value, new: &Value) -> Result<()> {
     for old_disk in items(&old["disk"]) {
         let interface = text(&old_disk["interface"]);
         if disk(new, interface).is_none() {
-            ensure!(
-                !items(&old["boot_order"]).contains(&json!(interface)),
-                "cannot delete boot disk \"{interface}\""
-            );
+            ensure!(!items(&old["boot_order"]).contains(&json!(interface)), "cannot delete boot disk \"{interface}\"");
             check_unprotected(old, &format!("drive '{interface}'"))?;
         }
     }
-    ensure!(
-        old["template"] != true || new["template"] == true,
-        "a template cannot be converted back to a VM"
-    );
+    ensure!(old["template"] != true || new["template"] == true, "a template cannot be converted back to a VM");
     Ok(())
 }
 
@@ -121,18 +112,13 @@ pub fn refuse_shrink(old: &Value, new: &mut Value) -> Result<()> {
     while let Some((index, from, to)) = shrunk(old, new) {
         new["disk"][index]["size"] = from.into();
         let interface = text(&new["disk"][index]["interface"]);
-        outcome = Err(anyhow::anyhow!(
-            "Cannot shrink {interface} from {from}G to {to}G: it is not supported"
-        ));
+        outcome = Err(anyhow::anyhow!("Cannot shrink {interface} from {from}G to {to}G: it is not supported"));
     }
     outcome
 }
 
 pub fn check_unprotected(state: &Value, what: &str) -> Result<()> {
-    ensure!(
-        state["protection"] != true,
-        "{HTTP_500} can't remove {what} - protection mode enabled"
-    );
+    ensure!(state["protection"] != true, "{HTTP_500} can't remove {what} - protection mode enabled");
     Ok(())
 }
 

@@ -41,9 +41,7 @@ pub fn planned(block: &Block, config: &Value, prior: &Value) -> Value {
 }
 
 pub fn disk<'a>(vm: &'a Value, interface: &str) -> Option<&'a Value> {
-    items(&vm["disk"])
-        .iter()
-        .find(|disk| disk["interface"] == interface)
+    items(&vm["disk"]).iter().find(|disk| disk["interface"] == interface)
 }
 
 fn is_reordered(written: &Value, before: &Value) -> bool {
@@ -102,8 +100,6 @@ fn forces_new(name: &str, attribute: &Attribute, prior: &Value, planned: &Value)
             Some(ForceNewWhen::NewValueDiffersFromId) => {
                 after != -1 && after.as_i64() != text(&prior["id"]).parse().ok()
             }
-            Some(ForceNewWhen::BlockPresentBeforeAndAfter) => {
-                !prior.is_null() && !planned.is_null()
-            }
+            Some(ForceNewWhen::BlockPresentBeforeAndAfter) => !prior.is_null() && !planned.is_null(),
         }
 }

@@ -28,10 +28,7 @@ impl StandIn {
     }
 
     fn log_in(&self, config: &Value) -> Result<()> {
-        ensure!(
-            !self.setting(config, "endpoint").is_empty(),
-            "Missing Proxmox VE API Endpoint"
-        );
+        ensure!(!self.setting(config, "endpoint").is_empty(), "Missing Proxmox VE API Endpoint");
         Cluster::open()?.authenticate(&self.setting(config, "api_token"))
     }
 }
@@ -55,17 +52,10 @@ impl Provider for StandIn {
         Some(())
     }
 
-    fn get_resources(
-        &self,
-        _: &mut Diagnostics,
-    ) -> Option<HashMap<String, Box<dyn DynamicResource>>> {
+    fn get_resources(&self, _: &mut Diagnostics) -> Option<HashMap<String, Box<dyn DynamicResource>>> {
         let resources = [
             ("virtual_environment_vm", Kind::Qemu, &self.0.vm),
-            (
-                "virtual_environment_container",
-                Kind::Lxc,
-                &self.0.container,
-            ),
+            ("virtual_environment_container", Kind::Lxc, &self.0.container),
             ("download_file", Kind::File, &self.0.download_file),
         ];
         let served = resources.map(|(name, kind, block)| {

@@ -17,9 +17,7 @@ pub struct Served {
 }
 
 pub fn report<T>(diags: &mut Diagnostics, result: Result<T>) -> Option<T> {
-    result
-        .map_err(|error| diags.root_error_short(format!("{error:#}")))
-        .ok()
+    result.map_err(|error| diags.root_error_short(format!("{error:#}"))).ok()
 }
 
 impl Served {
@@ -28,17 +26,13 @@ impl Served {
         if self.kind == Kind::File {
             let from_url = text(&state["url"]).rsplit('/').next().map(str::to_owned);
             guest::fill(&mut state, "file_name", from_url);
-            let [storage, content, name] =
-                ["datastore_id", "content_type", "file_name"].map(|key| text(&state[key]));
+            let [storage, content, name] = ["datastore_id", "content_type", "file_name"].map(|key| text(&state[key]));
             state["id"] = format!("{storage}:{content}/{name}").into();
         } else {
             guest::compute(cluster, &mut state);
         }
         plan::settle(&self.block, &mut state);
-        Record {
-            r#type: self.kind,
-            state,
-        }
+        Record { r#type: self.kind, state }
     }
 
     fn find(&self, cluster: &Cluster, id: &str) -> Result<Option<Record>> {
@@ -142,13 +136,7 @@ impl Resource for Served {
         Some(())
     }
 
-    async fn read<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        state: Wire,
-        _: (),
-        _meta: Wire,
-    ) -> Option<(Wire, ())> {
+    async fn read<'a>(&self, diags: &mut Diagnostics, state: Wire, _: (), _meta: Wire) -> Option<(Wire, ())> {
         let current = report(diags, self.refresh(&state.0));
         Some((current.map_or(state, Wire), ()))
     }
@@ -215,13 +203,7 @@ impl Resource for Served {
         report(diags, outcome).map(|()| (Wire(new.state), ()))
     }
 
-    async fn destroy<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        prior: Wire,
-        _: (),
-        _meta: Wire,
-    ) -> Option<()> {
+    async fn destroy<'a>(&self, diags: &mut Diagnostics, prior: Wire, _: (), _meta: Wire) -> Option<()> {
         report(diags, self.delete(&prior.0))
     }
 

@@ -111,19 +111,14 @@ impl Block {
     }
 
     pub fn served(&self) -> tf::Schema {
-        tf::Schema {
-            version: 0,
-            block: self.served_block(),
-        }
+        tf::Schema { version: 0, block: self.served_block() }
     }
 
     fn served_block(&self) -> tf::Block {
         let attributes = self.attributes.iter();
         let blocks = self.block_types.iter();
         tf::Block {
-            attributes: attributes
-                .map(|(name, attribute)| (name.clone(), attribute.served()))
-                .collect(),
+            attributes: attributes.map(|(name, attribute)| (name.clone(), attribute.served())).collect(),
             blocks: blocks
                 .map(|(name, nested)| {
                     let block = nested.block.served_block();

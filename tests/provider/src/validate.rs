@@ -14,13 +14,7 @@ pub fn check(block: &Block, config: &Value, diags: &mut Diagnostics) {
     check_block(block, config, config, &AttributePath::root(), diags);
 }
 
-fn check_block(
-    block: &Block,
-    config: &Value,
-    root: &Value,
-    path: &AttributePath,
-    diags: &mut Diagnostics,
-) {
+fn check_block(block: &Block, config: &Value, root: &Value, path: &AttributePath, diags: &mut Diagnostics) {
     for (name, attribute) in &block.attributes {
         let value = &config[name];
         if value.is_null() || is_unknown(value) {
@@ -48,10 +42,8 @@ fn check_block(
 }
 
 fn problem(attribute: &Attribute, value: &Value, root: &Value) -> Option<String> {
-    let is_missing = |other: &&String| {
-        root.pointer(&format!("/{}", other.replace('.', "/")))
-            .is_none_or(Value::is_null)
-    };
+    let is_missing =
+        |other: &&String| root.pointer(&format!("/{}", other.replace('.', "/"))).is_none_or(Value::is_null);
     if let Some(other) = attribute.required_with.iter().find(is_missing) {
         Some(format!("{other} must be specified with it"))
     } else if attribute.integer && !value.is_i64() {
@@ -67,9 +59,8 @@ impl Allowed {
     fn admits(&self, value: &Value) -> bool {
         let string = text(value);
         let number = value.as_f64().unwrap_or_default();
-        let is_same = |option: &Value| {
-            option == value || (self.ignore_case && text(option).eq_ignore_ascii_case(string))
-        };
+        let is_same =
+            |option: &Value| option == value || (self.ignore_case && text(option).eq_ignore_ascii_case(string));
         let is_unique_among = |words: &Vec<String>| {
             let mut left: BTreeSet<&str> = words.iter().map(String::as_str).collect();
             string.split(',').all(|word| left.remove(word))
@@ -93,10 +84,7 @@ impl Allowed {
 impl Format {
     fn admits(self, string: &str) -> bool {
         match self {
-            Self::GoDuration => matches(
-                r"^[-+]?(0|((\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h))+)$",
-                string,
-            ),
+            Self::GoDuration => matches(r"^[-+]?(0|((\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h))+)$", string),
             Self::HttpsUrl => matches(r"^https://[^/\s]+", string),
             Self::IpAddress => string.parse::<IpAddr>().is_ok(),
         }
@@ -105,7 +93,5 @@ impl Format {
 
 pub fn matches(go_pattern: &str, string: &str) -> bool {
     // In `[\d-,]` Go reads a hyphen, and Rust a broken range.
-    Regex::new(&go_pattern.replace(r"\d-,", r"\d\-,"))
-        .expect("the schema's patterns are valid")
-        .is_match(string)
+    Regex::new(&go_pattern.replace(r"\d-,", r"\d\-,")).expect("the schema's patterns are valid").is_match(string)
 }

@@ -49,11 +49,9 @@ fn encode(value: &Value) -> rmpv::Value {
         },
         Value::String(string) => string.as_str().into(),
         Value::Array(list) => list.iter().map(encode).collect(),
-        Value::Object(map) => rmpv::Value::Map(
-            map.iter()
-                .map(|(key, value)| (key.as_str().into(), encode(value)))
-                .collect(),
-        ),
+        Value::Object(map) => {
+            rmpv::Value::Map(map.iter().map(|(key, value)| (key.as_str().into(), encode(value))).collect())
+        }
     }
 }
 
@@ -66,9 +64,8 @@ fn decode(packed: &rmpv::Value) -> Value {
         rmpv::Value::F32(_) | rmpv::Value::F64(_) => packed.as_f64().into(),
         rmpv::Value::String(string) => string.as_str().into(),
         rmpv::Value::Array(list) => list.iter().map(decode).collect(),
-        rmpv::Value::Map(map) => map
-            .iter()
-            .map(|(key, value)| (key.as_str().unwrap_or_default(), decode(value)))
-            .collect(),
+        rmpv::Value::Map(map) => {
+            map.iter().map(|(key, value)| (key.as_str().unwrap_or_default(), decode(value))).collect()
+        }
     }
 }
