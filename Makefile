@@ -12,7 +12,7 @@ quoted = '$(subst ','\'',$(1))'
 narrowed = $(if $(PLAYBOOK),$(call quoted,$(PLAYBOOK))) $(if $(LIMIT),--limit $(call quoted,$(LIMIT))) \
 	$(if $(TAGS),--tags $(call quoted,$(TAGS)))
 
-.PHONY: help sandbox sandbox-setup sandbox-build test lint crash-test bench dist schema
+.PHONY: help sandbox sandbox-setup sandbox-build test test-long lint crash-test bench dist schema
 .PHONY: tf-init tf-plan tf-apply tf-inventory check deploy
 
 help: ## List these targets
@@ -32,8 +32,11 @@ sandbox-build:
 	@echo "building baobab; the first time takes a few minutes"
 	@MAKEFLAGS= cargo build --quiet --locked --workspace
 
-test: ## Install what is missing, then run every lint and test
+test: ## Install what is missing, then run the lints and tests
 	@scripts/check test
+
+test-long: ## The same, with the few slow tests that it leaves out
+	@BAOBAB_LONG_TESTS=1 scripts/check test
 
 lint: ## The lints alone
 	@scripts/check lint
