@@ -4,7 +4,6 @@ locals {
     dns1 = { number = 11, groups = ["dns"] }
     dns2 = { number = 12, groups = ["dns"] }
     app1 = { number = 21, groups = ["web"], aliases = ["www"] }
-    app2 = { number = 22, groups = ["web"] }
   }
 }
 
