@@ -99,6 +99,11 @@ pub fn fail_on(problems: Vec<Problem>) -> Result<()> {
     if problems.is_empty() { Ok(()) } else { Err(Error { kind: Kind::Failed, problems }) }
 }
 
+/// Refuses with all of `problems` at once, if there are any.
+pub fn refuse_on(problems: Vec<Problem>) -> Result<()> {
+    fail_on(problems).map_err(|error| Error { kind: Kind::Refused, ..error })
+}
+
 /// All the values, or all the problems of work that ran side by side.
 pub fn gather<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
     let mut values = Vec::new();

@@ -1,9 +1,11 @@
 //! Reading what people typed, and writing files whole or not at all.
 
 use std::io::{ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt as _;
 use std::path::{Component, Path, PathBuf};
 
-use fs_err::os::unix::fs::OpenOptionsExt;
+use atomic_write_file::AtomicWriteFile;
+use atomic_write_file::unix::OpenOptionsExt as _;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Result, problem};
@@ -28,26 +30,20 @@ pub fn write_private(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     write_with_mode(path, bytes.as_ref(), 0o600)
 }
 
-/// The temporary file stands beside its target, since a rename can't cross file systems. Its leading dot
-/// hides it from Ansible, which parses every other file of an inventory folder.
+/// The file and its folder are synced, so it outlasts a power cut. A link is written through.
 pub fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let (Some(folder), Some(name), false) = (path.parent(), path.file_name(), path.exists() && !path.is_file()) else {
+    let Some(folder) = path.parent().filter(|_| !path.exists() || path.is_file()) else {
         return Err(problem(format!("can't write {}: it is not a plain file", path.display())).into());
     };
     fs_err::create_dir_all(folder)?;
-    let temporary = folder.join(format!(".{}.tmp", name.to_string_lossy()));
-    remove(&temporary)?;
-    let written =
-        fs_err::OpenOptions::new().write(true).create_new(true).mode(mode).open(&temporary).and_then(|mut file| {
-            file.write_all(bytes)?;
-            file.sync_all()?;
-            fs_err::rename(&temporary, &path)
-        });
-    if written.is_err() {
-        remove(&temporary)?;
-    }
-    Ok(written?)
+    let write = || {
+        let mut file = AtomicWriteFile::options().mode(mode).preserve_mode(false).open(&path)?;
+        file.write_all(bytes)?;
+        file.commit()
+    };
+    Ok(write()
+        .map_err(|error| std::io::Error::new(error.kind(), format!("can't write {}: {error}", path.display())))?)
 }
 
 /// Removes a file or a whole folder, if it is there.

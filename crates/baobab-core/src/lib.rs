@@ -1,32 +1,42 @@
 //! baobab's pipeline: from a map of VMs to configured hosts with working DNS.
 //!
-//! [`execute`] carries out one [`Command`]. It never prints, prompts or exits: what it has to say goes
+//! [`execute()`] carries out one [`Command`]. It never prints, prompts or exits: what it has to say goes
 //! to an [`Operator`] as [`event::Event`]s, and what it has to ask goes there as [`Question`]s.
+//!
+//! The modules form layers, which `tests/layers.rs` lists and holds.
 
 mod ansible;
-mod command;
+mod commands;
 mod config;
+mod configure;
+mod desired;
 mod dns;
 mod error;
 pub mod event;
+mod execute;
 mod files;
 mod fleet;
 mod git;
-mod inspect;
+mod interrupt;
 mod inventory;
+mod machine;
 mod names;
-mod pipeline;
+mod plan;
+mod planner;
 mod platform;
 mod process;
+mod redact;
 mod reporter;
+mod request;
 mod scaffold;
-mod secrets;
 mod session;
 mod ssh;
+mod stacks;
 mod store;
 mod terraform;
 mod yaml;
 
-pub use command::{Command, Options, environment_names, execute, host_names};
-pub use process::Interrupt;
+pub use commands::{environment_names, execute, host_names};
+pub use interrupt::Interrupt;
 pub use reporter::{Operator, Question};
+pub use request::{Command, Options};

@@ -36,6 +36,14 @@ macro_rules! name_type {
 name_type!(EnvName);
 name_type!(HostName);
 
+/// The group of generated, managed hosts.
+pub const MANAGED_GROUP: &str = "baobab_hosts";
+
+/// A group that a host is in without anyone having put it there.
+pub fn is_implied_group(name: &str) -> bool {
+    ["all", "ungrouped", MANAGED_GROUP].contains(&name)
+}
+
 pub const WORD_RULE: &str = "use up to 63 letters, digits, - and _, starting with a letter or digit";
 
 pub fn is_word(text: &str) -> bool {
@@ -62,7 +70,7 @@ impl EnvName {
 impl HostName {
     pub fn parse(text: &str) -> Result<Self, Problem> {
         let bad = problem(format!("{text:?} can't be a host's name"));
-        if ["all", "ungrouped", "localhost", crate::fleet::MANAGED_GROUP].contains(&text) {
+        if text == "localhost" || is_implied_group(text) {
             return Err(bad.hint("Ansible gives that name another meaning; choose another"));
         }
         if text.len() > 253 || !text.split('.').all(|label| is_word(label) && !label.ends_with('-')) {
@@ -87,6 +95,11 @@ pub fn suggestion<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>)
         Some(_) => format!("choose from {}", list_up_to(&known, 20)),
         None => "there is none to choose from".into(),
     }
+}
+
+/// Text as one word of a command to type.
+pub fn word(text: &str) -> String {
+    shlex::try_quote(text).map_or_else(|_| text.into(), Into::into)
 }
 
 pub fn count(number: usize, noun: &str) -> String {

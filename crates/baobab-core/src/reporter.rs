@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use crate::error::{Error, Kind, Result};
 use crate::event::{Event, Finding, Outcome, Problem, State, Summary, Timing, Verdict};
-use crate::process::{Interrupt, Redactor};
+use crate::interrupt::Interrupt;
+use crate::redact::Redactor;
 
 /// The person or program that a command works for.
 #[async_trait::async_trait(?Send)]

@@ -12,6 +12,8 @@ use std::process::ExitCode;
 use baobab_core::{Command, Interrupt, Options};
 use clap::Parser;
 use clap::error::ErrorKind;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use args::Cli;
 use request::Request;
@@ -19,7 +21,6 @@ use ui::{Screen, Stream, Ui};
 
 fn main() -> ExitCode {
     completion::answer_shell();
-    trace_if_asked();
     let interrupt = Interrupt::default();
     let screen = Screen::new(interrupt.clone());
     let code = match Cli::try_parse() {
@@ -39,6 +40,7 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli, screen: &Screen, interrupt: Interrupt) -> std::io::Result<u8> {
+    start_debug_log(cli.debug);
     let view = cli.view();
     match cli.into_request() {
         Request::Core(command, options) => {
@@ -81,9 +83,13 @@ fn explain_usage(error: &clap::Error, screen: &Screen) -> u8 {
     1
 }
 
-fn trace_if_asked() {
-    let level = std::env::var("BAOBAB_LOG").ok().filter(|level| !level.is_empty());
-    if let Some(level) = level.and_then(|level| level.parse::<tracing_subscriber::filter::LevelFilter>().ok()) {
-        tracing_subscriber::fmt().with_max_level(level).with_ansi(false).with_writer(std::io::stderr).init();
+/// `--debug` shows all of baobab's own; RUST_LOG, or BAOBAB_LOG, chooses by module and level.
+fn start_debug_log(debug: bool) {
+    let asked =
+        ["BAOBAB_LOG", "RUST_LOG"].iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()));
+    let asked = if debug { Some("baobab=debug".into()) } else { asked };
+    if let Some(targets) = asked.and_then(|asked| asked.parse::<Targets>().ok()) {
+        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+        tracing_subscriber::registry().with(lines).with(targets).init();
     }
 }

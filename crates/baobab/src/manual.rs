@@ -11,8 +11,21 @@ fn root() -> Command {
 }
 
 pub fn write_man_pages(dir: &Path) -> std::io::Result<()> {
-    let written = std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(root(), dir));
+    let written = std::fs::create_dir_all(dir).and_then(|()| refuse_strangers(dir));
+    let written = written.and_then(|()| clap_mangen::generate_to(root(), dir));
     written.map_err(|error| std::io::Error::other(format!("can't write man pages to {}: {error}", dir.display())))
+}
+
+/// GNOME's disk tool has a baobab.1 too.
+fn refuse_strangers(dir: &Path) -> std::io::Result<()> {
+    for entry in std::fs::read_dir(dir)? {
+        let (name, path) = entry.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))?;
+        let is_ours = || std::fs::read_to_string(&path).is_ok_and(|text| text.contains("Examples:\n  "));
+        if name.starts_with("baobab") && name.ends_with(".1") && !is_ours() {
+            return Err(std::io::Error::other(format!("{name} is there, and baobab did not write it")));
+        }
+    }
+    Ok(())
 }
 
 pub fn reference() -> String {

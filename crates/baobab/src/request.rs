@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use baobab_core::{Command, Options};
 
-use crate::args::{Cli, Consent, Environments, Format, Scope, Snapshot, Verb};
+use crate::args::{Cli, Consent, Environments, Format, Scope, Snapshot, States, Verb};
 use crate::ui::{Form, View};
 
 pub enum Request {
@@ -35,7 +35,7 @@ impl Cli {
             Verb::Plan { format: Format::Markdown, .. } => Form::Markdown,
             _ => Form::Text,
         };
-        View { form, verbose: self.verbose }
+        View { form, verbose: self.verbose, debug: self.debug }
     }
 
     pub fn into_request(self) -> Request {
@@ -101,6 +101,19 @@ impl Cli {
             Verb::Env(Environments::List) => Command::EnvList,
             Verb::Env(Environments::New { name, from }) => Command::EnvNew { name, from },
             Verb::Env(Environments::Diff { first, second }) => Command::EnvDiff { first, second },
+            Verb::State(States::List) => Command::StateList,
+            Verb::State(States::Claim { env, stacks, confirm }) => {
+                (options.stacks, options.confirm) = (stacks, confirm.name);
+                Command::StateClaim { env: env.name }
+            }
+            Verb::State(States::Forget { env, stacks, confirm }) => {
+                (options.stacks, options.confirm) = (stacks, confirm.name);
+                Command::StateForget { env: env.name }
+            }
+            Verb::State(States::Unprotect { env, confirm }) => {
+                options.confirm = confirm.name;
+                Command::StateUnprotect { env: env.name }
+            }
             Verb::Schema => Command::Schema,
             Verb::Completions { shell } => return Request::Completions(shell),
             Verb::Manual { man, .. } => return man.map_or(Request::Reference, Request::ManPages),

@@ -173,6 +173,8 @@ pub fn all_files(env: &Environment, survey: &Survey) -> Tree {
 pub struct HostInputs {
     pub digests: BTreeMap<String, String>,
     pub doubt: Option<String>,
+    /// It may read other hosts' variables and facts.
+    pub reads_others: bool,
 }
 
 /// `fleet` and `zones` are digests of the members with their addresses and groups, and of the records.
@@ -246,7 +248,7 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
             None if grows => Some("a play adds hosts or groups as it runs".into()),
             None => host.is_none().then(|| "it is not in the inventory".into()),
         };
-        (name.to_string(), HostInputs { digests, doubt })
+        (name.to_string(), HostInputs { digests, doubt, reads_others: mentions("hostvars") })
     };
     roles_of.into_iter().map(inputs).collect()
 }

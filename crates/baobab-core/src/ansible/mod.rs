@@ -1,5 +1,6 @@
 //! Ansible: what it says of a lab, what each host's run depends on, and playbook runs as events.
 
+mod arguments;
 pub mod inputs;
 mod playbook;
 mod recap;
@@ -12,9 +13,10 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use playbook::{Invocation, Outcome, only_lists};
+pub use arguments::{only_lists, take_limit};
+pub use playbook::{Invocation, Outcome};
 pub use recap::{Recap, Status};
-pub use survey::{Connection, Play, Survey, SurveyHost};
+pub use survey::{Play, Survey, SurveyHost};
 pub use view::{View, inventory_dir};
 
 use crate::config::Environment;

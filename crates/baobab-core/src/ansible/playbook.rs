@@ -9,7 +9,7 @@ use std::path::Path;
 use serde_json::{Map, json};
 
 use super::view::inventory_dir;
-use super::{Ansible, Play, Recap, Status, Survey};
+use super::{Ansible, Play, Recap, Status, Survey, only_lists};
 use crate::error::{Result, problem};
 use crate::event::{Problem, State, Timing};
 use crate::inventory::emit;
@@ -30,11 +30,27 @@ pub struct Invocation<'a> {
     pub hosts: BTreeSet<String>,
     /// Whether `hosts` are fewer than the playbook would take by itself.
     pub narrowed: bool,
+    /// Hosts that no play may reach, whatever it turns out to match.
+    pub unmanaged: Vec<String>,
     pub tags: Option<&'a str>,
     pub check: bool,
     /// Facts that a cache holds of `hosts` may be of machines that are gone.
     pub flush_facts: bool,
     pub extra: &'a [String],
+}
+
+impl Invocation<'_> {
+    /// The patterns for `--limit`, if it needs any. `all` leaves out an implicit localhost.
+    fn limit(&self) -> Vec<String> {
+        if self.narrowed {
+            return self.hosts.iter().cloned().collect();
+        }
+        if self.unmanaged.is_empty() {
+            return Vec::new();
+        }
+        let barred = self.unmanaged.iter().map(|host| format!("!{host}"));
+        ["all".into(), "localhost".into()].into_iter().chain(barred).collect()
+    }
 }
 
 pub struct Outcome {
@@ -43,11 +59,6 @@ pub struct Outcome {
     pub problems: Vec<Problem>,
     /// Tags or the user's arguments may have left tasks out.
     pub partial: bool,
-}
-
-/// Whether these arguments have `ansible-playbook` print something and run nothing.
-pub fn only_lists(args: &[String]) -> bool {
-    args.iter().any(|arg| arg.starts_with("--list-") || arg == "--syntax-check")
 }
 
 fn search_path(first: &str, survey: &Survey, setting: &str) -> String {
@@ -126,7 +137,9 @@ impl Ansible<'_> {
         cmd = cmd.arg("-i").arg(run.inventory).arg("-i").arg(folder.join("ssh.yml"));
         let listed = folder.join("hosts");
         fs_err::write(&listed, run.hosts.iter().map(|host| format!("{host}\n")).collect::<String>())?;
-        cmd = cmd.args(run.narrowed.then(|| format!("--limit=@{}", listed.display())));
+        let limit = folder.join("limit");
+        let patterns = run.limit();
+        fs_err::write(&limit, patterns.join("\n"))?;
         cmd = cmd.envs(run.flush_facts.then_some(("BAOBAB_STALE_FACTS", &listed)));
         let asks = |arg: &String| ["-K", "-k", "-J", "--step"].contains(&arg.as_str()) || arg.starts_with("--ask-");
         Ok(cmd
@@ -134,6 +147,7 @@ impl Ansible<'_> {
             .args(if run.check { &["--check", "--diff"][..] } else { &[] })
             .arg(run.playbook)
             .args(run.extra)
+            .args((!patterns.is_empty()).then(|| format!("--limit=@{}", limit.display())))
             .arg(format!("--extra-vars=@{}", folder.join("overrides.yml").display()))
             .prompts(run.extra.iter().any(asks)))
     }
@@ -162,7 +176,7 @@ impl Ansible<'_> {
             if stream != Stream::Events {
                 return Some(line.into());
             }
-            let (host, task) = recap.hear(line)?;
+            let (host, task) = recap.parse_line(line)?;
             step.host(&host, State::Working, task);
             None
         };

@@ -93,7 +93,7 @@ pub struct Recap {
 
 impl Recap {
     /// Takes in an event, and gives the host and task if one begins.
-    pub fn hear(&mut self, line: &str) -> Option<(String, String)> {
+    pub fn parse_line(&mut self, line: &str) -> Option<(String, String)> {
         match serde_json::from_str(line).ok()? {
             Report::Task { host, task } => return Some((host, task)),
             Report::Play { id, hosts } => {

@@ -13,6 +13,7 @@ use super::{Ansible, SURVEY_PLUGIN};
 use crate::config::{Environment, Stage};
 use crate::error::{Result, problem};
 use crate::event::Problem;
+use crate::ssh::Connection;
 use crate::{files, store};
 
 const CACHED: usize = 8;
@@ -60,27 +61,6 @@ pub struct SurveyHost {
     pub vars: BTreeMap<String, Value>,
     /// The settings' variables that have another value for this host.
     pub shadowed: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Connection {
-    pub kind: String,
-    pub host: Option<String>,
-    pub port: Option<String>,
-    pub remote_user: Option<String>,
-    pub private_key_file: Option<String>,
-    pub ssh_args: Option<String>,
-    pub ssh_common_args: Option<String>,
-    pub ssh_extra_args: Option<String>,
-    pub ssh_executable: Option<String>,
-    pub password: bool,
-}
-
-impl Connection {
-    pub fn is_ssh(&self) -> bool {
-        ["ssh", "smart"].contains(&self.kind.as_str())
-    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -206,9 +186,11 @@ impl Ansible<'_> {
         if let Ok(Some(cached)) = store::load::<Cached<Survey>>(&entry)
             && cached.files == cached.survey.files(env)
         {
+            tracing::debug!("survey cache: hit");
             self.warn_of(&cached.survey);
             return Ok(cached.survey);
         }
+        tracing::debug!(known_question = entry.exists(), "survey cache: miss");
 
         let view = View::new(env, self.runner, hosts)?;
         (question["inventory"], question["hand_kept"]) = (json!(view.source), json!(view.hand_kept));

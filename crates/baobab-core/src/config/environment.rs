@@ -10,8 +10,8 @@ use serde_json::{Map, Value};
 use super::layers::Layers;
 use super::scalars::{Flag, Text, Texts};
 use super::settings::{self, PlatformKind, SecretSource, Settings};
-use super::{Lab, Stack, stacks};
-use crate::dns::{self, Record};
+use super::{Lab, Stack, stacks, strays};
+use crate::dns::{self, Dns, Record};
 use crate::error::{Result, fail_on, problem};
 use crate::event::Problem;
 use crate::names::{self, EnvName};
@@ -37,7 +37,7 @@ pub struct Environment {
     pub watch: Vec<PathBuf>,
     pub playbooks: BTreeMap<Stage, Vec<PathBuf>>,
     pub dns: Option<Dns>,
-    pub hooks: BTreeMap<&'static str, Vec<Vec<String>>>,
+    pub hooks: BTreeMap<Hook, Vec<Vec<String>>>,
     pub layers: Layers,
 }
 
@@ -57,16 +57,6 @@ pub struct Ssh {
     pub timeout: Duration,
 }
 
-#[derive(Debug, Clone)]
-pub struct Dns {
-    pub zone: String,
-    pub group: String,
-    pub networks: Option<Vec<IpNet>>,
-    pub verify: bool,
-    pub ttl: u32,
-    pub records: Vec<Record>,
-}
-
 /// The steps that are playbooks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
@@ -83,6 +73,29 @@ impl Stage {
             Self::Bootstrap => "bootstrap",
             Self::Site => "site",
             Self::Teardown => "teardown",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hook {
+    BeforeUp,
+    AfterApply,
+    AfterUp,
+    OnFailure,
+    BeforeDestroy,
+    AfterDestroy,
+}
+
+impl Hook {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::BeforeUp => "before_up",
+            Self::AfterApply => "after_apply",
+            Self::AfterUp => "after_up",
+            Self::OnFailure => "on_failure",
+            Self::BeforeDestroy => "before_destroy",
+            Self::AfterDestroy => "after_destroy",
         }
     }
 }
@@ -119,6 +132,7 @@ fn seconds(written: Option<u32>, default: u32) -> Duration {
 
 impl Environment {
     pub(super) fn load(lab: &Lab, name: EnvName) -> Result<Self> {
+        fail_on(strays::of_environment(lab, &name))?;
         let layers = Layers::read(&lab.root, &settings_files(lab, &name))?;
         let settings: Settings = serde_json::from_value(layers.merged())?;
         let mut r = Resolver { lab, env: &name, layers: &layers, problems: Vec::new() };
@@ -256,21 +270,24 @@ fn playbooks(r: &Resolver<'_>, written: settings::Playbooks) -> BTreeMap<Stage, 
         .into()
 }
 
-fn hooks(r: &mut Resolver<'_>, written: settings::Hooks) -> BTreeMap<&'static str, Vec<Vec<String>>> {
-    let resolve = |(name, commands): (&'static str, Option<Vec<Vec<Text>>>)| {
+fn hooks(r: &mut Resolver<'_>, written: settings::Hooks) -> BTreeMap<Hook, Vec<Vec<String>>> {
+    let resolve = |(hook, commands): (Hook, Option<Vec<Vec<Text>>>)| {
         let commands = commands.unwrap_or_default();
         if commands.iter().any(Vec::is_empty) {
-            r.wrong(&["hooks", name], problem("a hook's command is empty").hint("write it as [program, argument]"));
+            r.wrong(
+                &["hooks", hook.name()],
+                problem("a hook's command is empty").hint("write it as [program, argument]"),
+            );
         }
-        (name, commands.iter().map(|words| words.iter().map(|word| r.fill(&word.0)).collect()).collect())
+        (hook, commands.iter().map(|words| words.iter().map(|word| r.fill(&word.0)).collect()).collect())
     };
     [
-        ("before_up", written.before_up),
-        ("after_apply", written.after_apply),
-        ("after_up", written.after_up),
-        ("on_failure", written.on_failure),
-        ("before_destroy", written.before_destroy),
-        ("after_destroy", written.after_destroy),
+        (Hook::BeforeUp, written.before_up),
+        (Hook::AfterApply, written.after_apply),
+        (Hook::AfterUp, written.after_up),
+        (Hook::OnFailure, written.on_failure),
+        (Hook::BeforeDestroy, written.before_destroy),
+        (Hook::AfterDestroy, written.after_destroy),
     ]
     .map(resolve)
     .into()

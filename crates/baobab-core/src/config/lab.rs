@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::Environment;
+use super::{Environment, strays};
 use crate::error::{Result, problem};
+use crate::event::Problem;
 use crate::files;
 use crate::names::{self, EnvName};
 
@@ -13,11 +14,19 @@ pub struct Lab {
     pub root: PathBuf,
 }
 
+/// The environments beside one.
+#[derive(Default)]
+pub struct Others {
+    pub readable: Vec<Environment>,
+    /// Each whose settings can't be read, and why.
+    pub broken: Vec<(String, Problem)>,
+}
+
 impl Lab {
     pub fn find(start: &Path) -> Result<Self> {
         let start = fs_err::canonicalize(start)?;
         let is_root =
-            |folder: &&Path| folder.join("baobab.yml").is_file() || folder.join("terraform/environments").is_dir();
+            |folder: &&Path| !strays::like_general(folder).is_empty() || folder.join("terraform/environments").is_dir();
         let root = start.ancestors().find(is_root).ok_or_else(|| {
             problem(format!("there is no lab at or above {}", start.display()))
                 .hint("a lab has baobab.yml or terraform/environments/; `baobab init` starts one")
@@ -28,7 +37,7 @@ impl Lab {
     pub fn names(&self) -> BTreeSet<EnvName> {
         let roots = files::entries(&self.root.join("terraform/environments")).into_iter().filter(|path| path.is_dir());
         let described = files::entries(&self.root.join("environments"));
-        let described = described.into_iter().filter(|path| path.join("environment.yml").is_file());
+        let described = described.into_iter().filter(|path| !strays::like_own(path).is_empty());
         roots.chain(described).filter_map(|path| EnvName::parse(files::name_of(&path)).ok()).collect()
     }
 
@@ -46,10 +55,20 @@ impl Lab {
         Environment::load(self, name.clone())
     }
 
-    /// The other environments whose settings can be read. A broken one is its own runs' business.
-    pub fn others(&self, env: &Environment) -> Vec<Environment> {
-        let others = self.names().into_iter().filter(|name| *name != env.name);
-        others.filter_map(|name| Environment::load(self, name).ok()).collect()
+    /// An environment that may be gone, with the settings that every one has.
+    pub fn former_environment(&self, name: &str) -> Result<Environment> {
+        Environment::load(self, EnvName::parse(name)?)
+    }
+
+    pub fn others(&self, env: &Environment) -> Others {
+        let mut others = Others::default();
+        for name in self.names().into_iter().filter(|name| *name != env.name) {
+            match Environment::load(self, name.clone()) {
+                Ok(other) => others.readable.push(other),
+                Err(error) => others.broken.extend(error.problems.into_iter().map(|why| (name.to_string(), why))),
+            }
+        }
+        others
     }
 
     /// A path from the settings: under the root, or the home folder, or absolute.

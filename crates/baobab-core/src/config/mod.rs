@@ -6,8 +6,9 @@ mod layers;
 mod scalars;
 mod settings;
 mod stacks;
+mod strays;
 
-pub use environment::{Dns, Environment, Stage};
-pub use lab::Lab;
+pub use environment::{Environment, Hook, Stage};
+pub use lab::{Lab, Others};
 pub use settings::{PlatformKind, SecretSource, schema};
 pub use stacks::{HostsShape, Stack};

@@ -9,7 +9,7 @@ mod tests;
 mod zones;
 
 pub use record::{Data, Record, check_ttl, zone_name};
-pub use zones::{Member, Zone, Zones, reverse_zones};
+pub use zones::{Dns, Member, Zone, Zones, reverse_zones};
 
 /// Whether `name` is `zone` or lies below it.
 fn within(name: &str, zone: &str) -> bool {

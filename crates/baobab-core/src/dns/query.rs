@@ -1,52 +1,39 @@
 //! Asks a DNS server what it serves, and compares that with a zone.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use hickory_proto::op::{Message, Query};
-use hickory_proto::rr::{Name, RData, RecordType};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpStream, UdpSocket};
+use hickory_net::client::Client;
+use hickory_net::proto::op::{DnsRequestOptions, DnsResponse, Query};
+use hickory_net::proto::rr::{Name, RData, RecordType};
+use hickory_net::runtime::TokioRuntimeProvider;
+use hickory_net::tcp::TcpClientStream;
+use hickory_net::udp::UdpClientStream;
+use hickory_net::xfer::{DnsHandle, FirstAnswer};
 
 use super::{Data, Zone, within};
 
-const PATIENCE: Duration = Duration::from_secs(1);
-const TRIES: usize = 3;
+const PATIENCE: Duration = Duration::from_secs(3);
 const AT_ONCE: usize = 16;
 
-type Answer<T> = Result<T, Box<dyn std::error::Error>>;
-
-async fn ask(server: SocketAddr, name: &str, kind: &str) -> Answer<Message> {
-    let mut message = Message::query();
-    message.add_query(Query::query(Name::from_ascii(format!("{name}."))?, kind.parse::<RecordType>()?));
-    let request = message.to_vec()?;
-    for _ in 0..TRIES {
-        if let Ok(reply) = tokio::time::timeout(PATIENCE, exchange(server, &request)).await {
-            return reply;
-        }
+/// Asks the server for what it holds itself, and again over TCP if the answer doesn't fit a datagram.
+async fn ask(server: SocketAddr, name: &str, kind: &str) -> Result<DnsResponse, Box<dyn std::error::Error>> {
+    let query = Query::query(Name::from_ascii(format!("{name}."))?, kind.parse::<RecordType>()?);
+    let mut options = DnsRequestOptions::default();
+    options.recursion_desired = false;
+    let udp = UdpClientStream::builder(server, TokioRuntimeProvider::new()).with_timeout(Some(PATIENCE)).build();
+    let (client, exchange) = Client::<TokioRuntimeProvider>::from_sender(udp);
+    tokio::spawn(exchange);
+    let reply = client.lookup(query.clone(), options).first_answer().await?;
+    if !reply.metadata.truncation {
+        return Ok(reply);
     }
-    Err("no answer".into())
-}
-
-async fn exchange(server: SocketAddr, request: &[u8]) -> Answer<Message> {
-    let any: SocketAddr =
-        if server.is_ipv4() { (Ipv4Addr::UNSPECIFIED, 0).into() } else { (Ipv6Addr::UNSPECIFIED, 0).into() };
-    let socket = UdpSocket::bind(any).await?;
-    socket.connect(server).await?;
-    socket.send(request).await?;
-    let mut reply = vec![0; 4096];
-    let length = socket.recv(&mut reply).await?;
-    let message = Message::from_vec(&reply[..length])?;
-    if !message.metadata.truncation {
-        return Ok(message);
-    }
-    let mut stream = TcpStream::connect(server).await?;
-    stream.write_all(&[&(request.len() as u16).to_be_bytes(), request].concat()).await?;
-    reply.resize(stream.read_u16().await?.into(), 0);
-    stream.read_exact(&mut reply).await?;
-    Ok(Message::from_vec(&reply)?)
+    let (stream, handle) = TcpClientStream::new(server, None, Some(PATIENCE), TokioRuntimeProvider::new());
+    let (client, exchange) = Client::<TokioRuntimeProvider>::with_timeout(stream.await?, handle, PATIENCE);
+    tokio::spawn(exchange);
+    Ok(client.lookup(query, options).first_answer().await?)
 }
 
 fn text(name: &Name) -> String {

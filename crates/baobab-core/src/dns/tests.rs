@@ -12,7 +12,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 
 use super::*;
-use crate::config::{Dns, Lab};
+use crate::config::Lab;
 use crate::event::Action;
 
 const ZONE: &str = "lab.example";

@@ -6,9 +6,19 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{Data, Record, check, qualify, within};
-use crate::config::Dns;
 use crate::error::problem;
 use crate::event::Problem;
+
+/// An environment's `dns` settings.
+#[derive(Debug, Clone)]
+pub struct Dns {
+    pub zone: String,
+    pub group: String,
+    pub networks: Option<Vec<IpNet>>,
+    pub verify: bool,
+    pub ttl: u32,
+    pub records: Vec<Record>,
+}
 
 /// A host as DNS sees it, generated or hand-kept.
 #[derive(Debug, Clone, Default)]

@@ -1,6 +1,7 @@
 //! The hosts that Terraform's outputs describe. Pure.
 
 mod output;
+mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -10,13 +11,14 @@ use serde_json::{Map, Value};
 #[cfg(test)]
 pub use output::read_output;
 pub use output::{address, read_outputs};
+pub use values::{Output, Outputs, has_unknown, is_unknown, unknown};
 
 use crate::error::problem;
 use crate::event::Problem;
 use crate::names::HostName;
 
-/// The group of generated, managed hosts.
-pub const MANAGED_GROUP: &str = "baobab_hosts";
+/// The host variables that hold what baobab knows of a host.
+pub const HOST_KEYS: [&str; 5] = ["baobab_ip", "baobab_ipv6", "baobab_aliases", "baobab_stack", "baobab_vm"];
 
 pub type Fleet = BTreeMap<HostName, Host>;
 
@@ -69,6 +71,17 @@ pub struct Reading {
     pub partial: bool,
     pub problems: Vec<Problem>,
     pub notes: Vec<Problem>,
+}
+
+/// The hosts of all stacks as one fleet.
+#[derive(Debug, Default)]
+pub struct StackHosts {
+    pub fleet: Fleet,
+    /// Hosts of which something is unknown until apply.
+    pub unsure: BTreeSet<String>,
+    /// There may be more hosts than these.
+    pub partial: bool,
+    pub problems: Vec<Problem>,
 }
 
 /// Joins the stacks' hosts, reporting names that come twice. DNS ignores case, so this does too.

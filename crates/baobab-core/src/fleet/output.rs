@@ -5,12 +5,11 @@ use std::net::IpAddr;
 
 use serde_json::{Map, Value};
 
-use super::{Host, MANAGED_GROUP, Reading};
+use super::{HOST_KEYS, Host, Output, Outputs, Reading, has_unknown, is_unknown};
 use crate::config::HostsShape;
 use crate::error::problem;
 use crate::event::Problem;
 use crate::names::{self, HostName};
-use crate::terraform::{Output, Outputs, has_unknown, is_unknown};
 
 /// Deeper values would not come back through every YAML reader.
 const MAX_DEPTH: usize = 32;
@@ -198,7 +197,7 @@ impl<'a> Entry<'a> {
                 groups.insert(name);
             }
         }
-        groups.retain(|group| !["all", "ungrouped", MANAGED_GROUP].contains(&group.as_str()));
+        groups.retain(|group| !names::is_implied_group(group));
         groups
     }
 
@@ -208,7 +207,7 @@ impl<'a> Entry<'a> {
             other if other.is_null() || is_unknown(other) => return Ok(Map::new()),
             _ => return Err(self.wrong("vars is not a map", "write vars = { name = value }")),
         };
-        let is_baobabs = |name: &str| crate::inventory::HOST_KEYS.contains(&name);
+        let is_baobabs = |name: &str| HOST_KEYS.contains(&name);
         if let Some(name) = vars.keys().find(|name| !names::is_identifier(name) || is_baobabs(name)) {
             let hint = "use letters, digits and _, and none of the names that baobab sets";
             return Err(self.wrong(&format!("{name:?} can't be a variable's name"), hint));

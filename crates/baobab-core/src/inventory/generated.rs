@@ -48,6 +48,10 @@ impl Existing {
         }
     }
 
+    pub fn is_current(&self, body: &str) -> bool {
+        self.body() == Some(body) && !self.needs_backup()
+    }
+
     /// Whether writing over it would lose someone's work.
     pub fn needs_backup(&self) -> bool {
         matches!(self, Self::Foreign | Self::Generated { edited: true, .. })
@@ -61,4 +65,9 @@ fn checksum(body: &str) -> String {
 /// `comment` begins a comment in the file's language.
 pub fn with_header(comment: char, body: &str) -> String {
     format!("{comment} {MARK}{FORMAT}, sum {}. Do not edit.\n{body}", checksum(body))
+}
+
+/// For a file that two branches may both change: a sum would make every merge a conflict.
+pub fn unsummed_header(comment: char, about: &str) -> String {
+    format!("{comment} {MARK}{FORMAT}, with no sum. {about}\n")
 }

@@ -12,13 +12,13 @@ use serde_json::{Map, Value, json};
 use crate::config::Environment;
 use crate::error::{Result, problem};
 use crate::event::{Action, Change};
-use crate::fleet::{self, Fleet, Host, MANAGED_GROUP};
-use crate::names::{self, HostName};
+use crate::fleet::{self, Fleet, HOST_KEYS, Host};
+use crate::names::{self, HostName, MANAGED_GROUP};
 use crate::yaml;
 use generated::Existing;
 
-/// The host variables that hold what baobab knows of a host.
-pub const HOST_KEYS: [&str; 5] = ["baobab_ip", "baobab_ipv6", "baobab_aliases", "baobab_stack", "baobab_vm"];
+/// The variable that says whose inventory it is.
+pub const ENV_KEY: &str = "baobab_env";
 const LIMITS: yaml::Limits = yaml::Limits { depth: 48, expanded: 256 << 20, tags: true };
 
 /// The variables that are not a host's own.
@@ -74,6 +74,11 @@ impl Written {
                 .hint(format!("restore it from git, or remove it and run `baobab inventory {}`", env.name))
         })?;
         Ok(Self { file, fleet, vars })
+    }
+
+    /// The environment that its hosts were written for, if that is another: the folder was copied or renamed.
+    pub fn written_for_other(&self, env: &Environment) -> Option<&str> {
+        self.vars.get(ENV_KEY)?.as_str().filter(|name| *name != &*env.name && !self.fleet.is_empty())
     }
 }
 

@@ -11,7 +11,7 @@ use proptest::test_runner::TestRunner;
 
 use super::*;
 use crate::config::{HostsShape, Lab};
-use crate::terraform::Output;
+use crate::fleet::Output;
 
 /// What YAML 1.1 would retype or Jinja would expand.
 #[rustfmt::skip]

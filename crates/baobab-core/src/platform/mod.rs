@@ -1,36 +1,19 @@
-//! What a machine is doing now, which Terraform's state can't say.
+//! What a machine is doing now, which Terraform's state can't say, and its snapshots.
 
 mod proxmox;
-mod proxmox_api;
-mod proxmox_checks;
 mod sandbox;
 
 use std::collections::BTreeSet;
+
+pub use proxmox::share_cluster;
 
 use crate::config::{Environment, PlatformKind};
 use crate::error::{Result, problem};
 use crate::event::{Problem, Verdict};
 use crate::fleet::{Fleet, Host};
-use crate::session::Session;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Guest {
-    /// A VM id, or a container's name.
-    pub id: String,
-    pub name: String,
-    pub node: String,
-    /// `qemu`, `lxc` or `container`.
-    pub kind: String,
-    /// `running`, `stopped`, or another word of the platform's.
-    pub power: String,
-    pub template: bool,
-}
-
-impl Guest {
-    pub fn runs(&self) -> bool {
-        self.power == "running"
-    }
-}
+use crate::machine::Needs;
+use crate::plan::{DeleteSnapshot, Guest, Permit, Rollback, TakeSnapshot};
+use crate::process::Runner;
 
 #[derive(Debug, Clone)]
 pub struct Snapshot {
@@ -40,15 +23,19 @@ pub struct Snapshot {
     pub ours: bool,
 }
 
+/// Snapshots of `up --snapshot`, the only ones that are ever pruned.
+pub const AUTOMATIC: &str = "baobab-auto-";
+
+/// What each platform does in its own way. Only [`Platform`] can reach it, which wants a permit where data can go.
 #[async_trait::async_trait(?Send)]
-pub trait Platform {
-    /// The guests that could be this fleet's, strays among them.
-    async fn guests(&self, fleet: &Fleet) -> Result<Vec<Guest>>;
+trait Driver {
+    async fn guests(&self) -> Result<Vec<Guest>>;
 
-    fn guest_of<'a>(&self, name: &str, host: &Host, guests: &'a [Guest]) -> Option<&'a Guest>;
+    fn is_guest_of(&self, name: &str, host: &Host, guest: &Guest) -> bool;
 
-    /// Those of these ids that would be missing from [`Self::guests`] even if they existed.
-    async fn hidden(&self, ids: &BTreeSet<String>) -> Result<Vec<String>>;
+    fn is_near(&self, fleet: &Fleet, guest: &Guest) -> bool;
+
+    async fn hidden(&self, ids: &BTreeSet<String>) -> Result<Option<Problem>>;
 
     async fn start(&self, guest: &Guest) -> Result<()>;
 
@@ -58,41 +45,92 @@ pub trait Platform {
 
     async fn delete_snapshot(&self, guest: &Guest, name: &str) -> Result<()>;
 
-    /// Leaves the guest running.
     async fn rollback(&self, guest: &Guest, name: &str) -> Result<()>;
 
-    /// How to bring a stray under Terraform, or be rid of it. `sibling` is the address of a managed machine.
     fn adoption(&self, guest: &Guest, sibling: Option<&str>) -> Vec<String>;
 
-    /// For `doctor`: whether what the plan needs is there.
     async fn check(&self, needs: &Needs) -> Vec<(Verdict, Problem)>;
 }
 
-/// What the planned machines ask of the platform.
-#[derive(Debug, Clone, Default)]
-pub struct Needs {
-    pub nodes: BTreeSet<String>,
-    /// (node, storage, GiB that new disks take).
-    pub storage: Vec<(String, String, f64)>,
-    pub bridges: BTreeSet<String>,
-    pub templates: BTreeSet<String>,
-    /// (id, name) of machines that are to be made.
-    pub new_ids: Vec<(String, String)>,
+pub struct Platform<'a>(Box<dyn Driver + 'a>);
+
+/// The variables that may hold the API's token, the first counting most.
+pub fn token_variables(env: &Environment) -> Vec<&str> {
+    match env.platform.kind {
+        PlatformKind::Proxmox => vec![&env.platform.token_env, proxmox::TOKEN_VARIABLE],
+        _ => Vec::new(),
+    }
 }
 
-/// Whether VM ids of one could clash with the other's. On one network, two addresses may be nodes of one cluster.
-pub fn share_cluster(envs: [&Environment; 2]) -> bool {
-    let [first, second] = envs.map(proxmox_api::endpoint);
-    envs.iter().all(|env| env.platform.kind == PlatformKind::Proxmox)
-        && (envs[0].network == envs[1].network || (first.is_some() && first == second))
-}
+impl<'a> Platform<'a> {
+    pub fn open(env: &Environment, runner: &'a Runner<'a>, token: Option<String>) -> Result<Self> {
+        match env.platform.kind {
+            PlatformKind::Sandbox => Ok(Self(Box::new(sandbox::Sandbox::new(&env.lab, runner)?))),
+            PlatformKind::Proxmox => Ok(Self(Box::new(proxmox::Proxmox::new(env, runner, token)?))),
+            PlatformKind::None => Err(problem(format!("{} has no platform to ask", env.name))
+                .hint("set platform.kind to proxmox or sandbox")
+                .into()),
+        }
+    }
 
-pub async fn require<'a>(session: &'a Session<'a>) -> Result<Box<dyn Platform + 'a>> {
-    match session.env.platform.kind {
-        PlatformKind::Sandbox => Ok(Box::new(sandbox::Sandbox::new(session)?)),
-        PlatformKind::Proxmox => Ok(Box::new(proxmox::Proxmox { api: proxmox_api::Api::new(session).await? })),
-        PlatformKind::None => Err(problem(format!("{} has no platform to ask", session.env.name))
-            .hint("set platform.kind to proxmox or sandbox")
-            .into()),
+    pub async fn guests(&self) -> Result<Vec<Guest>> {
+        self.0.guests().await
+    }
+
+    /// Those of `guests` that may be this host's. Names need not be unique, so there can be several.
+    pub fn guests_of<'g>(&self, name: &str, host: &Host, guests: &'g [Guest]) -> Vec<&'g Guest> {
+        guests.iter().filter(|guest| self.0.is_guest_of(name, host, guest)).collect()
+    }
+
+    /// Whether a guest that is none of the fleet's would be a stray beside it.
+    pub fn is_near(&self, fleet: &Fleet, guest: &Guest) -> bool {
+        self.0.is_near(fleet, guest)
+    }
+
+    /// Why some of these ids would be missing from [`Self::guests`] even if they existed.
+    pub async fn hidden(&self, ids: &BTreeSet<String>) -> Result<Option<Problem>> {
+        self.0.hidden(ids).await
+    }
+
+    pub async fn start(&self, guest: &Guest) -> Result<()> {
+        self.0.start(guest).await
+    }
+
+    pub async fn snapshots(&self, guest: &Guest) -> Result<Vec<Snapshot>> {
+        self.0.snapshots(guest).await
+    }
+
+    pub async fn snapshot(&self, permit: &Permit<'_, TakeSnapshot>, host: &str) -> Result<()> {
+        self.0.snapshot(&permit.guests[host], &permit.name).await
+    }
+
+    /// Deletes a host's automatic snapshots, but for the newest.
+    pub async fn prune(&self, permit: &Permit<'_, TakeSnapshot>, host: &str, kept: usize) -> Result<()> {
+        let guest = &permit.guests[host];
+        let ours = self.snapshots(guest).await?.into_iter().filter(|snapshot| snapshot.ours);
+        let names: BTreeSet<String> = ours.map(|snapshot| snapshot.name).collect();
+        for old in names.iter().filter(|name| name.starts_with(AUTOMATIC)).rev().skip(kept) {
+            self.0.delete_snapshot(guest, old).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn delete_snapshot(&self, permit: &Permit<'_, DeleteSnapshot>, host: &str) -> Result<()> {
+        self.0.delete_snapshot(&permit.guests[host], &permit.name).await
+    }
+
+    /// Leaves the guest running.
+    pub async fn rollback(&self, permit: &Permit<'_, Rollback>, host: &str) -> Result<()> {
+        self.0.rollback(&permit.guests[host], &permit.name).await
+    }
+
+    /// How to bring a stray under Terraform, or be rid of it. `sibling` is the address of a managed machine.
+    pub fn adoption(&self, guest: &Guest, sibling: Option<&str>) -> Vec<String> {
+        self.0.adoption(guest, sibling)
+    }
+
+    /// For `doctor`: whether what the plan needs is there.
+    pub async fn check(&self, needs: &Needs) -> Vec<(Verdict, Problem)> {
+        self.0.check(needs).await
     }
 }

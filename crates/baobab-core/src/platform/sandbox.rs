@@ -5,12 +5,14 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{Guest, Needs, Platform, Snapshot};
+use super::{Driver, Snapshot};
+use crate::config::Lab;
 use crate::error::{Result, problem};
 use crate::event::{Problem, Verdict};
 use crate::fleet::{Fleet, Host};
+use crate::machine::Needs;
+use crate::plan::Guest;
 use crate::process::{Cmd, Runner};
-use crate::session::Session;
 
 pub struct Sandbox<'a> {
     runner: &'a Runner<'a>,
@@ -22,18 +24,18 @@ fn repository(guest: &Guest) -> String {
 }
 
 impl<'a> Sandbox<'a> {
-    pub fn new(session: &'a Session<'a>) -> Result<Self> {
+    pub fn new(lab: &Lab, runner: &'a Runner<'a>) -> Result<Self> {
         let missing = || {
             problem("can't find podman, which runs the sandbox")
                 .hint("apt install podman runc netavark iptables catatonit mmdebstrap")
         };
-        Ok(Self { runner: &session.runner, podman: session.env.lab.tool("podman").ok_or_else(missing)? })
+        Ok(Self { runner, podman: lab.tool("podman").ok_or_else(missing)? })
     }
 
     /// crun refuses machines with hybrid cgroups.
     async fn podman(&self, args: &[&str]) -> Result<String> {
-        let runner = Runner { steadfast: true, ..self.runner.clone() };
-        runner
+        self.runner
+            .uninterruptible()
             .capture(&Cmd::new(&self.podman).args(["--runtime", "runc"]).args(args))
             .await?
             .or_fail(&format!("podman {}", args[0]))
@@ -45,14 +47,8 @@ impl<'a> Sandbox<'a> {
 }
 
 #[async_trait::async_trait(?Send)]
-impl Platform for Sandbox<'_> {
-    async fn guests(&self, fleet: &Fleet) -> Result<Vec<Guest>> {
-        let facts = |key: &str| fleet.values().filter_map(|host| host.fact(key)).map(Value::from).collect::<Vec<_>>();
-        let (networks, containers) = (facts("network"), facts("container"));
-        let is_near = |container: &Value| {
-            containers.contains(&container["Names"][0])
-                || container["Networks"].as_array().is_some_and(|own| own.iter().any(|one| networks.contains(one)))
-        };
+impl Driver for Sandbox<'_> {
+    async fn guests(&self) -> Result<Vec<Guest>> {
         let guest = |container: Value| {
             let name = container["Names"][0].as_str().unwrap_or_default();
             let power =
@@ -64,25 +60,23 @@ impl Platform for Sandbox<'_> {
                 kind: "container".into(),
                 power: power.into(),
                 template: false,
+                networks: serde_json::from_value(container["Networks"].clone()).unwrap_or_default(),
             }
         };
         // --sync asks the runtime, which knows of containers that died with the machine.
-        Ok(self
-            .listing(&["ps", "--all", "--sync", "--format=json"])
-            .await?
-            .into_iter()
-            .filter(is_near)
-            .map(guest)
-            .collect())
+        Ok(self.listing(&["ps", "--all", "--sync", "--format=json"]).await?.into_iter().map(guest).collect())
     }
 
-    fn guest_of<'a>(&self, name: &str, host: &Host, guests: &'a [Guest]) -> Option<&'a Guest> {
-        let container = host.fact("container").unwrap_or_else(|| name.into());
-        guests.iter().find(|guest| guest.id == container)
+    fn is_guest_of(&self, name: &str, host: &Host, guest: &Guest) -> bool {
+        guest.id == host.fact("container").as_deref().unwrap_or(name)
     }
 
-    async fn hidden(&self, _: &BTreeSet<String>) -> Result<Vec<String>> {
-        Ok(Vec::new())
+    fn is_near(&self, fleet: &Fleet, guest: &Guest) -> bool {
+        fleet.values().filter_map(|host| host.fact("network")).any(|network| guest.networks.contains(&network))
+    }
+
+    async fn hidden(&self, _: &BTreeSet<String>) -> Result<Option<Problem>> {
+        Ok(None)
     }
 
     async fn start(&self, guest: &Guest) -> Result<()> {

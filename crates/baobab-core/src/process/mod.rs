@@ -5,8 +5,6 @@
 //! A child writes to files, never to baobab's pipes, so that it outlives a killed baobab and a closed
 //! terminal. See [`spool`].
 
-mod interrupt;
-mod redact;
 pub mod spool;
 
 use std::collections::BTreeMap;
@@ -22,9 +20,6 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use tokio::process::Child;
 
-pub use interrupt::Interrupt;
-pub use redact::Redactor;
-
 use crate::error::{Error, Result, problem};
 use crate::event::Problem;
 use crate::files;
@@ -39,6 +34,7 @@ pub struct Cmd {
     env: BTreeMap<String, Option<OsString>>,
     dir: Option<PathBuf>,
     prompts: bool,
+    may_leave_daemon: bool,
     limit: Option<Duration>,
 }
 
@@ -81,6 +77,12 @@ impl Cmd {
         self
     }
 
+    /// What it leaves behind would pass for the child itself, so a later run doesn't wait for this one.
+    pub fn may_leave_daemon(mut self) -> Self {
+        self.may_leave_daemon = true;
+        self
+    }
+
     /// Only for questions whose answer may never come. Nothing that changes anything has a limit.
     pub fn limit(mut self, limit: Duration) -> Self {
         self.limit = Some(limit);
@@ -101,28 +103,6 @@ impl Cmd {
     pub fn shown(&self) -> String {
         let words = std::iter::once(self.tool().into()).chain(self.args.iter().map(|arg| arg.to_string_lossy()));
         words.collect::<Vec<_>>().join(" ")
-    }
-
-    fn spawn(&self, stdout: impl Into<Stdio>, stderr: impl Into<Stdio>) -> Result<Child> {
-        tracing::debug!(program = self.tool(), "starting");
-        let mut command = tokio::process::Command::new(&self.program);
-        command.args(&self.args).stdout(stdout).stderr(stderr);
-        for (name, value) in &self.env {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-        if let Some(dir) = &self.dir {
-            command.current_dir(dir);
-        }
-        if !self.prompts {
-            command.stdin(Stdio::null()).process_group(0);
-        }
-        command.spawn().map_err(|error| {
-            let failed = problem(format!("can't start {}: {error}", self.program.display()));
-            failed.hint("check that it is installed and executable; `baobab doctor` lists the tools").into()
-        })
     }
 }
 
@@ -156,17 +136,44 @@ pub struct Runner<'a> {
     pub scratch: PathBuf,
     /// The run's log folder, and how messages show it. Commands that only look keep no logs.
     pub logs: Option<(PathBuf, String)>,
-    /// Children that must run to their end even after an interruption, such as those that tidy up.
-    pub steadfast: bool,
+    pub uninterruptible: bool,
 }
 
 impl Runner<'_> {
+    /// Every child starts here, so whatever context a run's children need is the runner's to give.
+    fn spawn(&self, cmd: &Cmd, stdout: impl Into<Stdio>, stderr: impl Into<Stdio>) -> Result<Child> {
+        tracing::debug!(dir = ?cmd.dir, "running {}", self.reporter.redacted(cmd.shown()));
+        let mut command = tokio::process::Command::new(&cmd.program);
+        command.args(&cmd.args).stdout(stdout).stderr(stderr);
+        for (name, value) in &cmd.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        if let Some(dir) = &cmd.dir {
+            command.current_dir(dir);
+        }
+        if !cmd.prompts {
+            command.stdin(Stdio::null()).process_group(0);
+        }
+        command.spawn().map_err(|error| {
+            let failed = problem(format!("can't start {}: {error}", cmd.program.display()));
+            failed.hint("check that it is installed and executable; `baobab doctor` lists the tools").into()
+        })
+    }
+
+    /// For children that must run to their end even after an interruption, such as those that tidy up.
+    pub fn uninterruptible(&self) -> Self {
+        Self { uninterruptible: true, ..self.clone() }
+    }
+
     /// Runs a child for its answer, which is never logged. The answer goes through nameless files, since
     /// a pipe would be held open by whatever the child leaves behind, such as ssh's master.
     pub async fn capture(&self, cmd: &Cmd) -> Result<Captured> {
         self.may_start()?;
         let (stdout, stderr) = (tempfile::tempfile_in(&self.scratch)?, tempfile::tempfile_in(&self.scratch)?);
-        let code = self.wait(cmd, cmd.spawn(stdout.try_clone()?, stderr.try_clone()?)?).await?;
+        let code = self.wait(cmd, self.spawn(cmd, stdout.try_clone()?, stderr.try_clone()?)?).await?;
         let read = |mut file: File| -> Result<String> {
             let mut bytes = Vec::new();
             file.rewind()?;
@@ -182,19 +189,19 @@ impl Runner<'_> {
     /// Hands the terminal to a child, and gives its exit code.
     pub async fn attach(&self, cmd: Cmd) -> Result<i32> {
         let cmd = cmd.prompts(true);
-        self.wait(&cmd, cmd.spawn(Stdio::inherit(), Stdio::inherit())?).await
+        self.wait(&cmd, self.spawn(&cmd, Stdio::inherit(), Stdio::inherit())?).await
     }
 
     fn may_start(&self) -> Result<()> {
-        if self.steadfast { Ok(()) } else { self.reporter.interrupt.check() }
+        if self.uninterruptible { Ok(()) } else { self.reporter.interrupt.check() }
     }
 
     async fn wait(&self, cmd: &Cmd, mut child: Child) -> Result<i32> {
         let interrupt = &self.reporter.interrupt;
         let pid = child.id().map(|id| Pid::from_raw(id as i32));
         tokio::select! {
-            status = child.wait() => return Ok(code_of(status?)),
-            () = interrupt.raised(), if !self.steadfast => {
+            status = child.wait() => return Ok(code_of(cmd, status?)),
+            () = interrupt.raised(), if !self.uninterruptible => {
                 // A foreground child has had the terminal's own SIGINT.
                 if let Some(pid) = pid.filter(|_| !(cmd.prompts && interrupt.was_ctrl_c())) {
                     kill(pid, Signal::SIGINT).ok();
@@ -204,7 +211,7 @@ impl Runner<'_> {
                 pid.map(|pid| killpg(pid, Signal::SIGKILL));
             }
         }
-        Ok(code_of(child.wait().await?))
+        Ok(code_of(cmd, child.wait().await?))
     }
 
     /// Waits, unless the run is interrupted first.
@@ -221,6 +228,7 @@ impl Runner<'_> {
     }
 }
 
-fn code_of(status: ExitStatus) -> i32 {
+fn code_of(cmd: &Cmd, status: ExitStatus) -> i32 {
+    tracing::debug!("{} ended with {status}", cmd.tool());
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
 }

@@ -1,5 +1,7 @@
 //! Runs a tool with its output in private files, which baobab follows, redacts and logs.
 //!
+//! A listener gets each line as the tool wrote it. Only what it gives back is redacted, on its way to the log.
+//!
 //! The child's standard output is locked before it starts. The lock belongs to the open file, so it lasts
 //! exactly as long as the child, with no moment in which a killed baobab leaves an unrecorded child.
 //! Provisioners get other descriptors, so a container that outlives Terraform holds nothing.
@@ -12,7 +14,7 @@ use std::time::Duration;
 
 use fs_err::os::unix::fs::OpenOptionsExt;
 
-use super::{Cmd, Redactor, Runner};
+use super::{Cmd, Runner};
 use crate::error::{Result, problem};
 use crate::event::Problem;
 use crate::files;
@@ -66,28 +68,37 @@ impl Finished {
 struct Follower {
     stream: Stream,
     file: File,
-    raw: Vec<u8>,
-    line: String,
+    /// Read, but not yet a whole line.
+    unread: Vec<u8>,
+    /// For the log, but perhaps the start of a secret.
+    unshown: Vec<u8>,
 }
 
 impl Follower {
     fn open(folder: &Path) -> Result<Vec<Self>> {
         let existing = STREAMS.iter().filter(|(_, name)| folder.join(name).exists());
         let open = |&(stream, name): &(Stream, &str)| {
-            Ok(Self { stream, file: File::open(folder.join(name))?, raw: Vec::new(), line: String::new() })
+            Ok(Self { stream, file: File::open(folder.join(name))?, unread: Vec::new(), unshown: Vec::new() })
         };
         existing.map(open).collect()
     }
 
-    /// Passes on one chunk's worth, and says whether there may be more.
-    fn read(&mut self, redactor: &Redactor, ended: bool, whole_lines: bool, pieces: &mut Vec<String>) -> bool {
-        let more = (&self.file).take(CHUNK as u64).read_to_end(&mut self.raw).is_ok_and(|read| read == CHUNK);
-        let ended = ended && !more;
-        self.line += &redactor.drain(&mut self.raw, ended);
-        let flush = ended || !whole_lines || self.line.len() > LONGEST_LINE;
-        let cut = if flush { self.line.len() } else { self.line.rfind('\n').map_or(0, |at| at + 1) };
-        pieces.extend(self.line.drain(..cut).as_str().split_inclusive('\n').map(String::from));
-        more
+    /// Reads one chunk, and says whether there may be more.
+    fn read(&mut self) -> bool {
+        (&self.file).take(CHUNK as u64).read_to_end(&mut self.unread).is_ok_and(|read| read == CHUNK)
+    }
+
+    /// The whole lines that have been read. One that is too long comes in pieces.
+    fn take_lines(&mut self, ended: bool) -> String {
+        let cut = match self.unread.iter().rposition(|byte| *byte == b'\n') {
+            _ if ended => self.unread.len(),
+            Some(end) => end + 1,
+            None if self.unread.len() > LONGEST_LINE => {
+                self.unread.len() - self.unread.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len())
+            }
+            None => 0,
+        };
+        String::from_utf8_lossy(self.unread.drain(..cut).as_slice()).into_owned()
     }
 }
 
@@ -100,30 +111,46 @@ struct Sink<'a> {
 }
 
 impl Sink<'_> {
-    fn pump(&mut self, followers: &mut [Follower], ended: bool) -> bool {
-        let mut more = false;
+    /// Passes on one chunk of each stream, and says whether there may be more.
+    fn pump(&mut self, followers: &mut [Follower], child_ended: bool) -> bool {
+        let mut any_more = false;
         for follower in followers {
-            let mut pieces = Vec::new();
-            let whole_lines = matches!(self.listener, Listener::Lines(_));
-            more |= follower.read(&self.runner.reporter.redactor.borrow(), ended, whole_lines, &mut pieces);
-            let text: String = pieces.into_iter().filter_map(|piece| self.hear(follower.stream, piece)).collect();
+            let more = follower.read();
+            let ended = child_ended && !more;
+            any_more |= more;
+            match self.listener {
+                Listener::Raw => follower.unshown.append(&mut follower.unread),
+                Listener::Lines(_) => self.pass_lines(follower, ended),
+            }
+            let text = self.runner.reporter.redactor.borrow().drain(&mut follower.unshown, ended);
             if !text.is_empty() {
                 // A full disk must not stop baobab from seeing the tool through.
                 self.log.as_mut().map(|log| log.write_all(text.as_bytes()));
                 self.runner.reporter.output(self.name, follower.stream == Stream::Stderr, text);
             }
         }
-        more
+        any_more
     }
 
-    fn hear(&mut self, stream: Stream, piece: String) -> Option<String> {
-        let Listener::Lines(listener) = &mut self.listener else { return Some(piece) };
-        let text = listener(stream, piece.trim_end_matches(['\n', '\r']))?;
+    fn pass_lines(&mut self, follower: &mut Follower, ended: bool) {
+        let Listener::Lines(listener) = &mut self.listener else { return };
+        let stream = follower.stream;
         let tail = if stream == Stream::Stderr { &mut self.finished.stderr } else { &mut self.finished.stdout };
-        tail.extend(text.lines().filter(|line| !line.trim().is_empty()).map(|line| line.chars().take(500).collect()));
-        tail.drain(..tail.len().saturating_sub(LAST_WORDS));
-        Some(text + "\n")
+        for piece in follower.take_lines(ended).split_inclusive('\n') {
+            let Some(text) = listener(stream, piece.trim_end_matches(['\n', '\r'])) else { continue };
+            let redactor = self.runner.reporter.redactor.borrow();
+            tail.extend(text.lines().filter(|line| !line.trim().is_empty()).map(|line| redactor.shorten(line, 500)));
+            tail.drain(..tail.len().saturating_sub(LAST_WORDS));
+            follower.unshown.extend(text.as_bytes());
+            if ended || piece.ends_with('\n') {
+                follower.unshown.push(b'\n');
+            }
+        }
     }
+}
+
+fn on_disk(name: &str) -> String {
+    name.replace([' ', '/'], "-")
 }
 
 fn append(path: &Path) -> Result<File> {
@@ -135,12 +162,11 @@ impl Runner<'_> {
     /// tool's own, since what it did until then has to be recorded.
     pub async fn follow<'a>(&'a self, cmd: &Cmd, name: &'a str, listener: Listener<'a>) -> Result<Finished> {
         self.may_start()?;
-        let name_on_disk = name.replace([' ', '/'], "-");
+        let name_on_disk = on_disk(name);
         let folder = self.folder(&format!("{PREFIX}{name_on_disk}."))?;
         let [stdout, stderr, events] = STREAMS.map(|(_, name)| folder.path().join(name));
         let stdout = append(&stdout)?;
-        // A hook may well leave a daemon behind, which the next run should not wait for.
-        if !name.starts_with("hook") {
+        if !cmd.may_leave_daemon {
             stdout.lock()?;
         }
         let stderr = append(&stderr)?;
@@ -157,7 +183,7 @@ impl Runner<'_> {
         let finished = Finished { code: 0, stdout: VecDeque::new(), stderr: VecDeque::new(), log: shown };
         let mut sink = Sink { runner: self, name, listener, log, finished };
 
-        let child = cmd.clone().env(EVENTS_VARIABLE, events).spawn(stdout, stderr)?;
+        let child = self.spawn(&cmd.clone().env(EVENTS_VARIABLE, events), stdout, stderr)?;
         child.id().map(|pid| std::fs::write(folder.path().join("pid"), pid.to_string()));
         let mut waiting = std::pin::pin!(self.wait(cmd, child));
         let code = loop {
@@ -195,6 +221,11 @@ impl Leftover {
             Some(Self { name, folder })
         });
         found.collect()
+    }
+
+    /// Whether it was followed under this name.
+    pub fn is_of(&self, name: &str) -> bool {
+        self.name == on_disk(name)
     }
 
     pub fn is_running(&self) -> bool {

@@ -30,6 +30,11 @@ pub async fn public(env: &Environment, runner: &Runner<'_>) -> Result<Option<Str
     let shown = env.lab.show(key);
     if !key.exists() && env.ssh.generate {
         key.parent().map(fs_err::create_dir_all).transpose()?;
+        // Hosts may still know the lost key by its public half, which ssh-keygen would write over.
+        let public = public_path(key);
+        if public.exists() {
+            fs_err::rename(&public, files::backup_path(&public))?;
+        }
         let keygen = Cmd::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-C", "baobab", "-f"]).arg(key);
         runner.capture(&keygen).await?.or_fail("making an SSH key")?;
         runner.reporter.note(problem(format!("made the SSH key {shown}")));

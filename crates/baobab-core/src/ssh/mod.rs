@@ -12,14 +12,36 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
 
 pub use ready::Obstacle;
 
-use crate::ansible::Connection;
 use crate::config::Environment;
 use crate::error::{Result, problem};
 use crate::process::{Cmd, Runner};
 use crate::{files, store};
+
+/// How Ansible would reach a host.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Connection {
+    pub kind: String,
+    pub host: Option<String>,
+    pub port: Option<String>,
+    pub remote_user: Option<String>,
+    pub private_key_file: Option<String>,
+    pub ssh_args: Option<String>,
+    pub ssh_common_args: Option<String>,
+    pub ssh_extra_args: Option<String>,
+    pub ssh_executable: Option<String>,
+    pub password: bool,
+}
+
+impl Connection {
+    pub fn is_ssh(&self) -> bool {
+        ["ssh", "smart"].contains(&self.kind.as_str())
+    }
+}
 
 pub struct Ssh<'a> {
     env: &'a Environment,
@@ -110,7 +132,7 @@ impl<'a> Ssh<'a> {
 
     /// Ends the shared connections. A master that is left would keep talking to a replaced host.
     pub async fn close(&self) {
-        let runner = Runner { steadfast: true, ..self.runner.clone() };
+        let runner = self.runner.uninterruptible();
         let exit = |socket: PathBuf| {
             Cmd::new("ssh")
                 .args(["-F", "none", "-O", "exit", "-S"])

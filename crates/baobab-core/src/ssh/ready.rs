@@ -3,8 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::Ssh;
-use crate::ansible::Connection;
+use super::{Connection, Ssh};
 use crate::error::Result;
 use crate::process::Cmd;
 

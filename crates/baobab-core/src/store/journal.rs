@@ -1,20 +1,19 @@
-//! What is still owed to each host, so that the next `up` finishes what a cut one began.
-//!
-//! Before an apply, what it means to do to machines is written down as intents. Afterwards, or in the
-//! next run if baobab was killed, Terraform's own progress lines say which of them began.
+//! What is known of each host, and what is still owed, so that the next `up` finishes what a cut one began.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::terraform::Progress;
-
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Journal {
     pub hosts: BTreeMap<String, HostRecord>,
-    /// By stack.
+    /// By stack: what an apply that has not been accounted for meant to do.
     pub intents: BTreeMap<String, Vec<Intent>>,
+    /// By stack: how things stood before a `tf` that has not been accounted for.
+    pub by_hand: BTreeMap<String, ByHand>,
+    /// An apply began, and the `after_apply` hook has not run to its end since.
+    pub owes_after_apply: bool,
     /// Hosts whose machine an apply touched since the generated files were last written. They explain
     /// records that go, and a state that is empty.
     pub touched: BTreeSet<String>,
@@ -27,8 +26,7 @@ pub struct Journal {
 pub struct HostRecord {
     /// baobab made this machine, or saw it made.
     pub made: bool,
-    /// baobab began to create this machine, and neither saw that end nor ever reached it.
-    pub unfinished: bool,
+    pub half_made: Option<HalfMade>,
     pub needs_bootstrap: bool,
     /// It was made or restarted, and has not answered since.
     pub booting: bool,
@@ -36,6 +34,24 @@ pub struct HostRecord {
     /// Digests of what the last whole, successful run gave this host.
     pub inputs: Option<BTreeMap<String, String>>,
     pub last_run: Option<LastRun>,
+}
+
+/// A machine that baobab's own apply left tainted, and that nothing has reached since.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HalfMade {
+    pub stack: String,
+    pub address: String,
+    pub identity: String,
+    /// The state as baobab last left it. Whoever else writes to it may have put the machine to use.
+    pub state: StateId,
+}
+
+/// Two states with the same lineage and serial are the same.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StateId {
+    pub lineage: String,
+    pub serial: u64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -62,9 +78,15 @@ pub struct Intent {
     /// None for a new host whose machine can't be told among the resources.
     pub address: Option<String>,
     pub kind: IntentKind,
+    /// The identities that mean the machine from before the apply.
+    #[serde(default)]
+    pub old: Vec<String>,
+    /// A machine made in its place is sure to have another identity.
+    #[serde(default)]
+    pub renews_identity: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum IntentKind {
     Create,
@@ -72,6 +94,26 @@ pub enum IntentKind {
     Update,
     RenewKeys,
     Delete,
+    /// The machine stays, and was this other host's.
+    RenameFrom(String),
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ByHand {
+    pub before: Vec<Sighting>,
+    /// The command can make and destroy machines, not just change the state.
+    pub applies: bool,
+    /// The addresses that it imports. None if that could not be found out.
+    pub imports: Option<BTreeSet<String>>,
+}
+
+/// A machine as a state has it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Sighting {
+    pub address: String,
+    pub identity: String,
+    pub host: Option<String>,
+    pub tainted: bool,
 }
 
 impl HostRecord {
@@ -79,8 +121,12 @@ impl HostRecord {
         (self.booting, self.inputs) = (true, None);
     }
 
+    pub fn play_began(&mut self) {
+        (self.inputs, self.half_made) = (None, None);
+    }
+
     pub fn answered(&mut self, key: KeyTrust) {
-        (self.booting, self.unfinished, self.key) = (false, false, key);
+        (self.booting, self.half_made, self.key) = (false, None, key);
     }
 }
 
@@ -89,85 +135,33 @@ impl Journal {
         self.hosts.entry(name.into()).or_default()
     }
 
-    pub fn machine_made(&mut self, name: &str, unfinished: bool) {
-        let fresh = HostRecord { needs_bootstrap: true, booting: true, key: KeyTrust::Open, ..HostRecord::default() };
-        *self.host(name) = HostRecord { made: true, unfinished, ..fresh };
+    pub fn needs_bootstrap(&self, name: &str) -> bool {
+        self.hosts.get(name).is_some_and(|record| record.needs_bootstrap)
+    }
+
+    pub fn machine_made(&mut self, name: &str) {
+        *self.host(name) = HostRecord {
+            made: true,
+            needs_bootstrap: true,
+            booting: true,
+            key: KeyTrust::Open,
+            ..HostRecord::default()
+        };
         self.touched.insert(name.into());
+    }
+
+    /// Takes over what another journal holds, where this one has nothing of its own.
+    pub fn inherit(&mut self, mut old: Self) {
+        old.hosts.append(&mut self.hosts);
+        old.intents.append(&mut self.intents);
+        old.by_hand.append(&mut self.by_hand);
+        old.touched.append(&mut self.touched);
+        old.owes_after_apply |= self.owes_after_apply;
+        *self = Self { last_good: self.last_good.take(), ..old };
     }
 
     pub fn machine_gone(&mut self, name: &str) {
         self.hosts.remove(name);
         self.touched.insert(name.into());
-    }
-
-    /// Turns a stack's intents into facts, and gives the hosts whose old keys are void. With no progress to
-    /// go by, everything may have begun.
-    pub fn settle(&mut self, stack: &str, progress: Option<&Progress>) -> Vec<String> {
-        let mut intents = self.intents.remove(stack).unwrap_or_default();
-        // A host may lose one machine and gain another in the same apply.
-        intents.sort_by_key(|intent| intent.kind != IntentKind::Delete);
-        let mut void = Vec::new();
-        for Intent { host, address, kind } in intents {
-            let seen = |set: fn(&Progress) -> &BTreeSet<String>| {
-                progress
-                    .map(|progress| address.as_ref().map_or(!set(progress).is_empty(), |at| set(progress).contains(at)))
-            };
-            let (began, ended) = (seen(|progress| &progress.began), seen(|progress| &progress.ended));
-            match kind {
-                IntentKind::Create | IntentKind::Replace if began != Some(false) => {
-                    // An old machine that may never have been replaced must not pass for an empty one.
-                    let is_new = began.is_some() || kind == IntentKind::Create;
-                    self.machine_made(&host, is_new && ended != Some(true));
-                    void.push(host);
-                }
-                IntentKind::Delete | IntentKind::Replace if seen(|progress| &progress.deleted) == Some(true) => {
-                    self.machine_gone(&host);
-                    void.push(host);
-                }
-                IntentKind::Delete if progress.is_none() => drop(self.touched.insert(host)),
-                IntentKind::Update | IntentKind::RenewKeys if began != Some(false) => {
-                    let record = self.host(&host);
-                    record.restarted();
-                    if kind == IntentKind::RenewKeys && record.key == KeyTrust::Pinned {
-                        record.key = KeyTrust::WillChange;
-                    }
-                    self.touched.insert(host);
-                }
-                _ => {}
-            }
-        }
-        void
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn replacing() -> Journal {
-        let intent = Intent { host: "db".into(), address: Some("vm.db".into()), kind: IntentKind::Replace };
-        Journal { intents: [("main".into(), vec![intent])].into(), ..Journal::default() }
-    }
-
-    #[test]
-    fn a_replacement_that_never_began_keeps_the_key() {
-        let mut journal = replacing();
-        assert!(journal.settle("main", Some(&Progress::default())).is_empty());
-        assert!(journal.hosts.is_empty() && journal.intents.is_empty());
-    }
-
-    #[test]
-    fn a_create_that_was_cut_is_unfinished() {
-        let mut journal = replacing();
-        let progress = Progress { began: ["vm.db".into()].into(), ..Progress::default() };
-        assert_eq!(journal.settle("main", Some(&progress)), ["db"]);
-        assert!(journal.hosts["db"].unfinished && journal.hosts["db"].needs_bootstrap);
-    }
-
-    #[test]
-    fn without_progress_a_replaced_host_is_bootstrapped_but_never_taken_for_empty() {
-        let mut journal = replacing();
-        journal.settle("main", None);
-        assert!(journal.hosts["db"].needs_bootstrap && !journal.hosts["db"].unfinished);
     }
 }

@@ -1,6 +1,7 @@
 //! `.baobab/`: what baobab remembers on this machine. Losing it is safe; nothing here is the only copy.
 //!
 //! ```text
+//! owners.json              who owns each state; `baobab.owners.yml` is the copy that is committed
 //! runs/ID/                 run.json and the tools' logs
 //! plugin-cache/            Terraform's providers
 //! envs/ENV/lock            who is at work
@@ -13,6 +14,8 @@
 
 pub mod journal;
 pub mod lock;
+pub mod owed;
+pub mod owners;
 pub mod runs;
 
 use std::os::unix::fs::PermissionsExt;
@@ -35,6 +38,10 @@ pub fn root(lab: &Lab) -> PathBuf {
 
 pub fn env_dir(lab: &Lab, env: &str) -> PathBuf {
     root(lab).join("envs").join(env)
+}
+
+pub fn journal_file(lab: &Lab, env: &str) -> PathBuf {
+    env_dir(lab, env).join("journal.json")
 }
 
 /// Makes the store, private and ignored by git, and gives the environment's folder in it.

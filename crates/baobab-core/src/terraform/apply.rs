@@ -7,45 +7,30 @@ use serde_json::Value;
 use super::{Inputs, Root};
 use crate::error::{Error, Result, problem};
 use crate::event::{Problem, State};
+use crate::plan::{Apply, Permit};
 use crate::process::spool::{Listener, Stream};
-
-/// Proxmox's and Terraform's errors that a second try may get past.
-const TRANSIENT: [&str; 5] =
-    ["can't lock file", "got lock request timeout", "got no worker upid", "VM is locked", "Saved plan is stale"];
-const PERMANENT: [&str; 9] = [
-    "HTTP 401",
-    "HTTP 403",
-    "Parameter verification failed",
-    "already exists",
-    "Cannot shrink",
-    "is lower than current size",
-    "protection mode enabled",
-    "only root can set",
-    "could not save its state",
-];
-
-pub fn is_transient(error: &Error) -> bool {
-    let words = error.words();
-    TRANSIENT.iter().any(|text| words.contains(text)) && !PERMANENT.iter().any(|text| words.contains(text))
-}
+use crate::store::owed::Reached;
 
 /// How far an apply got, by address.
 #[derive(Debug, Default)]
 pub struct Progress {
-    /// Began to be created or updated.
-    pub began: BTreeSet<String>,
-    pub ended: BTreeSet<String>,
-    pub deleted: BTreeSet<String>,
+    pub reached: Reached,
     /// Began in any way.
     pub touched: BTreeSet<String>,
     pub errors: Vec<Problem>,
     pub warnings: Vec<Problem>,
+    /// A line was cut or garbled, as on a full disk.
+    has_gap: bool,
 }
 
 impl Progress {
     /// Takes in a line, tells `report` of a resource's new state, and gives the text for the log.
-    pub fn hear(&mut self, line: &str, report: &mut dyn FnMut(&str, State, &str)) -> Option<String> {
-        let Ok(entry @ Value::Object(_)) = serde_json::from_str(line) else { return Some(line.into()) };
+    pub fn parse_line(&mut self, line: &str, report: &mut dyn FnMut(&str, State, &str)) -> Option<String> {
+        let Ok(entry @ Value::Object(_)) = serde_json::from_str(line) else {
+            self.has_gap |= line.contains('{');
+            self.reached.whole &= !self.has_gap;
+            return Some(line.into());
+        };
         let text = |pointer: &str| entry.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
         let (address, action) = (text("/hook/resource/addr"), text("/hook/action"));
         let stem = action.trim_end_matches('e');
@@ -53,15 +38,20 @@ impl Progress {
             "apply_start" | "apply_complete" if !["create", "update", "replace", "delete"].contains(&action) => {}
             "apply_start" => {
                 self.touched.insert(address.into());
-                self.began.extend((action != "delete").then(|| address.into()));
+                if action != "delete" {
+                    self.reached.began.insert(address.into());
+                }
                 report(address, State::Working, &format!("{stem}ing"));
             }
             "apply_complete" => {
-                let set = if action == "delete" { &mut self.deleted } else { &mut self.ended };
+                let set = if action == "delete" { &mut self.reached.deleted } else { &mut self.reached.ended };
                 set.insert(address.into());
                 report(address, State::Done, &format!("{stem}ed"));
             }
-            "apply_errored" => report(address, State::Failed, &format!("could not {action}")),
+            "apply_errored" => {
+                self.reached.failed.insert(address.into());
+                report(address, State::Failed, &format!("could not {action}"));
+            }
             "diagnostic" => {
                 let line = entry.pointer("/diagnostic/range/start/line");
                 let place = line.map(|line| format!("{}:{line}", text("/diagnostic/range/filename")));
@@ -73,6 +63,8 @@ impl Progress {
                     .with(detail[detail.len().saturating_sub(15)..].iter().copied());
                 let logged = format!("{}\n{}", text("/@message"), text("/diagnostic/detail"));
                 if text("/diagnostic/severity") == "error" { &mut self.errors } else { &mut self.warnings }.push(said);
+                // Terraform gives its errors last.
+                self.reached.whole = !self.errors.is_empty() && !self.has_gap;
                 return Some(logged);
             }
             // These hold the outputs' values.
@@ -87,11 +79,16 @@ impl Root<'_> {
     /// Applies the stack's plan file. `progress` holds what happened, however it ends.
     pub async fn apply(
         &self,
+        permit: &Permit<'_, Apply>,
         inputs: &Inputs,
         one_at_a_time: bool,
         progress: &mut Progress,
         report: &mut dyn FnMut(&str, State, &str),
     ) -> Result<()> {
+        if permit.stack != self.stack.name || permit.file != self.plan_digest()? {
+            progress.reached.whole = true;
+            return Err(problem("the plan file is not the one that has consent").hint("run this again").refusal());
+        }
         let folder = self.runner.folder("apply")?;
         let mut cmd = self
             .cmd()
@@ -103,7 +100,7 @@ impl Root<'_> {
         }
         let cmd = cmd.args(one_at_a_time.then_some("-parallelism=1")).arg(self.plan_file());
         let mut listener = |stream: Stream, line: &str| match stream {
-            Stream::Stdout => progress.hear(line, report),
+            Stream::Stdout => progress.parse_line(line, report),
             _ => Some(line.into()),
         };
         let name = self.step_name("apply");
@@ -119,5 +116,21 @@ impl Root<'_> {
             error.problems = progress.errors.drain(..).map(|said| finished.with_log(said)).collect();
         }
         Err(self.diagnose(error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_counts_as_whole_only_if_it_runs_unbroken_to_an_error() {
+        let start = r#"{"type":"apply_start","hook":{"resource":{"addr":"vm"},"action":"create"}}"#;
+        let error = r#"{"type":"diagnostic","diagnostic":{"severity":"error","summary":"no"}}"#;
+        for (lines, whole) in [(vec![start, error], true), (vec![start], false), (vec![&start[..30], error], false)] {
+            let mut progress = Progress::default();
+            lines.iter().for_each(|line| drop(progress.parse_line(line, &mut |_, _, _| {})));
+            assert_eq!(progress.reached.whole, whole, "{lines:?}");
+        }
     }
 }

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Root, Source, proxmox};
+use super::{Root, Source};
 use crate::config::{Environment, Lab, Stack};
 use crate::error::{Error, Kind, Result, problem};
 use crate::event::Problem;
 use crate::files;
+use crate::machine::proxmox;
 
 /// The keys, across backends, that say which state is meant rather than how to get at it.
-const LOCATING: [&str; 16] = [
+pub(super) const LOCATING: [&str; 16] = [
     "path",
     "address",
     "bucket",
@@ -71,6 +72,11 @@ impl Backend {
         Self::located(lab, root, "local".into(), Map::new(), false)
     }
 
+    pub fn in_file(lab: &Lab, file: &Path) -> Self {
+        let config = Map::from_iter([("path".into(), file.to_string_lossy().into())]);
+        Self::located(lab, &lab.root, "local".into(), config, false)
+    }
+
     /// The backend that a plain `terraform init` recorded in the root's own `.terraform/`.
     pub fn recorded_in(lab: &Lab, root: &Path) -> Option<Self> {
         let record: Value =
@@ -83,14 +89,16 @@ impl Backend {
         self.config.get("path").and_then(Value::as_str).filter(|_| self.kind == "local").map(|path| lab.path(path))
     }
 
+    /// The file that a [`Self::place`] stands for, if it is a local one.
+    pub fn file_at(lab: &Lab, place: &str) -> Option<PathBuf> {
+        place.strip_prefix("local ").map(|path| lab.path(path))
+    }
+
     /// Equal for two backends exactly when they mean one state. It holds no credential.
     pub fn place(&self) -> String {
         let text = |key: &str, value: &Value| match value.as_str() {
             _ if CREDENTIALS.contains(&key) => format!("{key} {}", &files::digest_of(value)[..8]),
-            Some(text) => match url_credentials(text) {
-                Some(credentials) => text.replacen(&format!("{credentials}@"), "", 1),
-                None => text.into(),
-            },
+            Some(text) => without_url_secrets(text),
             None => value.to_string(),
         };
         let parts = LOCATING.iter().filter_map(|key| Some(text(key, self.config.get(*key)?)));
@@ -120,6 +128,16 @@ impl Backend {
     }
 }
 
+/// A URL's query may hold a token, and may also be all that tells two states apart.
+fn without_url_secrets(text: &str) -> String {
+    let text =
+        url_credentials(text).map_or(text.into(), |credentials| text.replacen(&format!("{credentials}@"), "", 1));
+    match text.split_once('?').filter(|(url, _)| url.contains("://")) {
+        Some((url, query)) => format!("{url}?{}", &files::digest(query)[..8]),
+        None => text,
+    }
+}
+
 fn url_credentials(url: &str) -> Option<&str> {
     Some(url.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0)
 }
@@ -130,8 +148,9 @@ pub fn all_of(env: &Environment) -> Vec<(&Stack, Backend)> {
 }
 
 impl Root<'_> {
-    /// Refuses whatever would have Terraform work on another state than the user's, or on an outdated one.
-    pub fn guard(&self, others: &[Environment]) -> Result<()> {
+    /// Refuses whatever would have Terraform work on another state than the one that the settings name.
+    /// `beside` are the backends of the other stacks that have this root.
+    pub fn check_backend(&self, beside: &[&Backend]) -> Result<()> {
         let (lab, dir) = (&self.env.lab, &self.stack.dir);
         let refuse = |message: String, hint: &str| Err(problem(message).at(self.place()).hint(hint).refusal());
         if self.source.backend.is_none() && self.stack.backend.keys().any(|key| key != "path") {
@@ -162,27 +181,8 @@ impl Root<'_> {
             return refuse(format!("this root uses the workspace {}", name.trim()), hint);
         }
 
-        let envs = std::iter::once(self.env).chain(others);
-        let all = envs.flat_map(|env| all_of(env).into_iter().map(move |(stack, backend)| (env, stack, backend)));
-        let (own, rest): (Vec<_>, Vec<_>) =
-            all.partition(|(env, stack, _)| env.name == self.env.name && stack.name == self.stack.name);
-        // Where the files name no place, the environment does, and only the same root is surely the same state.
-        let is_named = own[0].2.place() != own[0].2.kind;
-        let sharing = rest.iter().find(|(env, stack, backend)| {
-            backend.place() == own[0].2.place()
-                && (is_named || env.name == self.env.name || (stack.dir == *dir && env.secrets.is_empty()))
-        });
-        if let Some((env, stack, _)) = sharing {
-            let pair = format!("{} ({}) and {} ({})", self.env.name, self.stack.name, env.name, stack.name);
-            let hint = "give each its own, as in backend: { path: \"{env}-{stack}.tfstate\" }";
-            return refuse(format!("{pair} would share one state: {}", self.backend.place()), hint);
-        }
         let is_ours = |recorded: &Backend| {
-            let mut known = rest
-                .iter()
-                .filter(|(_, stack, _)| stack.dir == *dir)
-                .map(|(.., backend)| backend)
-                .chain([&self.backend]);
+            let mut known = beside.iter().copied().chain([&self.backend]);
             known.any(|backend| !backend.contradicts(recorded))
                 || self.last_backend().ok().flatten().is_some_and(|last| !last.contradicts(recorded))
         };

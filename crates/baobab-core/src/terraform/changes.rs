@@ -1,90 +1,32 @@
 //! A plan's JSON as typed changes. No sensitive value leaves this module, but for outputs, which say so.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Output, Outputs, is_unknown, needs, proxmox, unknown};
+use super::State;
+use super::differences::{describe, differences, label, overlay, pointer_step};
+use super::source::HiddenProvisioners;
 use crate::error::Result;
 use crate::event::Action;
-use crate::files;
-use crate::platform::Needs;
+use crate::fleet::{Output, Outputs, unknown};
+use crate::machine::{self, HIDDEN, Machine, Needs, needs, proxmox};
+use crate::plan::Resource;
+use crate::{files, names};
 
+/// What Terraform plans for one stack.
 #[derive(Debug, Default)]
-pub struct Plan {
+pub struct Changes {
     pub tool_version: String,
     /// Every managed resource, changed or not.
     pub resources: Vec<Resource>,
     pub outputs: Outputs,
-    pub outputs_before: Outputs,
     pub output_changes: Vec<(String, Action)>,
-    pub state_was_empty: bool,
     pub needs: Needs,
-}
-
-#[derive(Debug, Clone)]
-pub struct Resource {
-    pub address: String,
-    pub action: Action,
-    pub machine: Option<Machine>,
-    /// The host whose machine this is.
-    pub host: Option<String>,
-    /// It holds no data, so may go without being named.
-    pub is_helper: bool,
-    pub tainted: bool,
-    /// The state had it, but it is gone from the world.
-    pub vanished: bool,
-    pub moved_from: Option<String>,
-    /// What changes, in words; for a replacement, what forces it.
-    pub details: Vec<String>,
-    /// The attributes that an update changes, each with a digest of its new value.
-    pub attributes: BTreeSet<(String, String)>,
-    pub effects: proxmox::Effects,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Machine {
-    /// What it may be known by, the surest first: its name attribute, then its keys from the innermost.
-    pub names: Vec<String>,
-    pub vm_id: Option<String>,
-    pub size: Option<String>,
-}
-
-pub fn is_machine(kind: &str, name: &str) -> bool {
-    proxmox::MACHINES.contains(&kind) || (kind == "terraform_data" && name == "vm")
-}
-
-static KEY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"\[("(?:[^"\\]|\\.)*"|\d+)\]"#).expect("a valid pattern"));
-
-impl Machine {
-    pub fn new(address: &str, values: &Value) -> Self {
-        const NAMES: [&str; 5] =
-            ["/name", "/hostname", "/initialization/0/hostname", "/input/name", "/input/value/name"];
-        let known = |pointer: &str| {
-            values.pointer(pointer).filter(|value| !value.is_null() && !is_unknown(value) && *value != HIDDEN)
-        };
-        let attribute = NAMES.into_iter().find_map(|pointer| known(pointer)?.as_str()).map(String::from);
-        let keys: Vec<String> =
-            KEY.captures_iter(address).filter_map(|key| serde_json::from_str(&key[1]).ok()).collect();
-        let cores =
-            known("/cpu/0/cores").and_then(Value::as_u64).map(|cores| crate::names::count(cores as usize, "core"));
-        let memory =
-            known("/memory/0/dedicated").and_then(Value::as_f64).map(|mebibytes| format!("{} GiB", mebibytes / 1024.0));
-        Self {
-            names: attribute.into_iter().chain(keys.into_iter().rev()).collect(),
-            vm_id: known("/vm_id").map(Value::to_string),
-            size: cores.zip(memory).map(|(cores, memory)| format!("{cores}, {memory}")),
-        }
-    }
-
-    /// The host that it belongs to and how sure that is, 0 being surest. `known` maps keys and names to hosts.
-    pub fn host(&self, known: &BTreeMap<String, String>) -> Option<(usize, String)> {
-        self.names.iter().enumerate().find_map(|(rank, name)| Some((rank, known.get(name)?.clone())))
-    }
+    /// The identities of what the state had. One that drifted may have got another, and is left out.
+    prior: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -103,11 +45,11 @@ struct RawPlan<'a> {
 #[derive(Deserialize)]
 struct RawDrift {
     address: String,
-    change: RawActions,
+    change: RawDriftChange,
 }
 
 #[derive(Deserialize)]
-struct RawActions {
+struct RawDriftChange {
     actions: Vec<String>,
 }
 
@@ -159,15 +101,35 @@ struct RawCall {
 #[serde(default)]
 struct RawBlock {
     address: String,
-    provisioners: Vec<serde::de::IgnoredAny>,
+    provisioners: Vec<Value>,
+}
+
+/// What a resource block runs besides its provider.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Provisioning {
+    Nothing,
+    /// The sandbox's own script, which makes and removes a container.
+    Sandbox,
+    Other,
+}
+
+impl RawBlock {
+    fn provisioning(&self) -> Provisioning {
+        let is_sandboxs = |provisioner: &Value| {
+            let command = &provisioner["expressions"]["command"]["constant_value"];
+            command == "create-host" || command == "remove-host"
+        };
+        match &self.provisioners[..] {
+            [] => Provisioning::Nothing,
+            all if all.iter().all(is_sandboxs) => Provisioning::Sandbox,
+            _ => Provisioning::Other,
+        }
+    }
 }
 
 impl RawModule {
-    /// Each resource block's address, and whether it has a provisioner.
-    fn blocks(&self, prefix: &str, found: &mut BTreeMap<String, bool>) {
-        found.extend(
-            self.resources.iter().map(|block| (format!("{prefix}{}", block.address), !block.provisioners.is_empty())),
-        );
+    fn blocks(&self, prefix: &str, found: &mut BTreeMap<String, Provisioning>) {
+        found.extend(self.resources.iter().map(|block| (format!("{prefix}{}", block.address), block.provisioning())));
         self.module_calls.iter().for_each(|(name, call)| call.module.blocks(&format!("{prefix}module.{name}."), found));
     }
 }
@@ -184,56 +146,36 @@ fn action_of(actions: &[String]) -> Action {
     }
 }
 
-/// Puts `with` wherever `marks` is true.
-fn overlay(value: &mut Value, marks: &Value, with: &Value) {
-    match (marks, &mut *value) {
-        (Value::Bool(true), _) => *value = with.clone(),
-        (Value::Array(marks), Value::Array(items)) => {
-            items.iter_mut().zip(marks).for_each(|(item, mark)| overlay(item, mark, with))
-        }
-        (Value::Object(marks), Value::Object(map)) => {
-            for (key, mark) in marks {
-                if *mark == true || map.contains_key(key) {
-                    overlay(map.entry(key).or_insert(Value::Null), mark, with);
-                }
-            }
-        }
-        _ => {}
-    }
-}
-
-const HIDDEN: &str = "(sensitive)";
-
-impl Plan {
-    pub fn parse(json: &str, has_removed_blocks: bool) -> Result<Self> {
+impl Changes {
+    pub fn parse(json: &str, hidden: HiddenProvisioners) -> Result<Self> {
         let raw: RawPlan<'_> = serde_json::from_str(json)?;
-        let mut plan = Self {
-            tool_version: raw.terraform_version,
-            state_was_empty: raw.resource_drift.is_empty(),
-            ..Self::default()
-        };
+        let mut plan = Self { tool_version: raw.terraform_version, ..Self::default() };
         let mut blocks = BTreeMap::new();
         raw.configuration.root_module.blocks("", &mut blocks);
         let vanished = raw.resource_drift.iter().filter(|drift| drift.change.actions == ["delete"]);
         let vanished: BTreeSet<&str> = vanished.map(|drift| drift.address.as_str()).collect();
+        let drifted: BTreeSet<&str> = raw.resource_drift.iter().map(|drift| drift.address.as_str()).collect();
         // One at a time, since a thousand VMs' values would not fit in little memory.
         for resource in raw.resource_changes {
             let resource: RawResource = serde_json::from_str(resource.get())?;
-            if resource.mode == "managed" {
-                plan.state_was_empty &= resource.change.before.is_null() || !resource.change.importing.is_null();
-                let provisions =
-                    blocks.get(&*KEY.replace_all(&resource.address, "")).copied().unwrap_or(has_removed_blocks);
-                let vanished = vanished.contains(resource.address.as_str());
-                plan.resources.push(Resource { vanished, ..Resource::read(resource, provisions, &mut plan.needs) });
+            if resource.mode != "managed" {
+                continue;
             }
+            let without_block = match hidden {
+                HiddenProvisioners::Anywhere => Provisioning::Other,
+                HiddenProvisioners::InModules if resource.address.starts_with("module.") => Provisioning::Other,
+                _ => Provisioning::Nothing,
+            };
+            let provisioning = blocks.get(&machine::block_of(&resource.address)).copied().unwrap_or(without_block);
+            let vanished = resource.change.before.is_null() && vanished.contains(resource.address.as_str());
+            let resource = Resource { vanished, ..resource.read(provisioning, &mut plan.needs) };
+            if !resource.imports && !drifted.contains(resource.address.as_str()) {
+                plan.prior.extend(resource.identity.clone());
+            }
+            plan.resources.push(resource);
         }
         for (name, mut change) in raw.output_changes {
-            let sensitive = change.before_sensitive == true || change.after_sensitive == true;
             let action = action_of(&change.actions);
-            if !change.before.is_null() {
-                plan.state_was_empty = false;
-                plan.outputs_before.insert(name.clone(), Output { value: change.before, sensitive });
-            }
             if action != Action::Delete {
                 overlay(&mut change.after, &change.after_unknown, &unknown());
                 plan.outputs
@@ -250,37 +192,32 @@ impl Plan {
         self.resources.iter().filter(|resource| resource.action != Action::Keep)
     }
 
+    /// Whether it was planned on this state, as far as the resources that it starts from can tell.
+    pub fn start_from(&self, state: &State) -> bool {
+        let stored: BTreeSet<&String> = state.objects.iter().map(|object| &object.identity).collect();
+        self.prior.iter().all(|identity| stored.contains(identity))
+    }
+
+    pub fn old_machines(&mut self) -> impl Iterator<Item = &mut Machine> {
+        self.resources.iter_mut().filter_map(|resource| resource.old.as_mut())
+    }
+
+    pub fn new_machines(&mut self) -> impl Iterator<Item = &mut Machine> {
+        self.resources.iter_mut().filter_map(|resource| resource.new.as_mut())
+    }
+
     pub fn has_changes(&self) -> bool {
         self.changed().next().is_some() || !self.output_changes.is_empty()
     }
-
-    /// Gives each machine its host. A host's name covers only the machines that match it most surely; any
-    /// other machine goes by its own name, unless that is a host's.
-    pub fn name_machines(&mut self, known: &BTreeMap<String, String>) {
-        let matches: Vec<_> = self.resources.iter().map(|resource| resource.machine.as_ref()?.host(known)).collect();
-        let mut surest: BTreeMap<&str, usize> = BTreeMap::new();
-        for (rank, host) in matches.iter().flatten() {
-            let best = surest.entry(host).or_insert(*rank);
-            *best = (*rank).min(*best);
-        }
-        for (resource, found) in self.resources.iter_mut().zip(&matches) {
-            let own = resource
-                .machine
-                .as_ref()
-                .and_then(|machine| machine.names.first())
-                .filter(|name| !known.contains_key(*name));
-            let found = found.as_ref().filter(|(rank, host)| surest[host.as_str()] == *rank).map(|(_, host)| host);
-            resource.host = found.or(own).cloned();
-        }
-    }
 }
 
-impl Resource {
-    fn read(raw: RawResource, provisions: bool, needs: &mut Needs) -> Self {
-        let RawResource { address, r#type: kind, mut change, .. } = raw;
+impl RawResource {
+    fn read(mut self, provisioning: Provisioning, needs: &mut Needs) -> Resource {
+        let (kind, change) = (&self.r#type, &mut self.change);
+        let imports = !change.importing.is_null();
         let action = match action_of(&change.actions) {
-            Action::Keep if !change.importing.is_null() => Action::Import,
-            Action::Keep if raw.previous_address.is_some() => Action::Move,
+            Action::Keep if imports => Action::Import,
+            Action::Keep if self.previous_address.is_some() => Action::Move,
             action => action,
         };
         overlay(&mut change.after, &change.after_unknown, &unknown());
@@ -288,105 +225,69 @@ impl Resource {
             Action::Update | Action::Replace => differences(&change.before, &change.after),
             _ => Vec::new(),
         };
-        let effects = proxmox::effects(&kind, action, &change.before, &change.after, &differences);
-        needs::add(needs, &kind, action, &change.before, &change.after);
+        let effects = proxmox::effects(kind, action, &change.before, &change.after, &differences);
+        needs::add(needs, kind, action, &change.before, &change.after);
         let attributes =
             differences.iter().map(|path| (path.clone(), files::digest_of(&change.after.pointer(path)))).collect();
+        let identity = (!change.before.is_null()).then(|| machine::identity(kind, &change.before));
+        let renews_identity = machine::renews_identity(kind, &change.before, &change.after);
         // Either side's marks hide both, as a value may only now have become sensitive.
         for marks in [&change.before_sensitive, &change.after_sensitive] {
-            overlay(&mut change.before, marks, &HIDDEN.into());
-            overlay(&mut change.after, marks, &HIDDEN.into());
-        }
-        let forcing: Vec<String> =
-            change.replace_paths.iter().map(|path| path.iter().map(pointer_step).collect()).collect();
-        let forces =
-            |path: &&String| forcing.iter().any(|prefix| *path == prefix || path.starts_with(&format!("{prefix}/")));
-        let shown = differences.iter().filter(|path| action == Action::Update || forces(path));
-        let by_interface = kind == proxmox::VM && action == Action::Update;
-        let (disks, shown): (Vec<_>, Vec<_>) =
-            shown.partition(|path| by_interface && path.split('/').nth(1) == Some("disk"));
-        let mut details: Vec<String> = shown.iter().map(|path| describe(path, &change.before, &change.after)).collect();
-        if !disks.is_empty() {
-            details.extend(proxmox::disk_details(&change.before, &change.after));
-        }
-        let reason = raw.action_reason.unwrap_or_default();
-        details.extend(match reason.as_str() {
-            "replace_because_tainted" => Some("tainted".into()),
-            "replace_by_request" => Some("as asked".into()),
-            "replace_by_triggers" => Some("replace_triggered_by".into()),
-            _ if raw.deposed.is_some() => Some("left over from a replacement".into()),
-            _ if details.is_empty() && !forcing.is_empty() => {
-                Some(crate::names::list(forcing.iter().map(|path| label(path))))
+            for side in [&mut change.before, &mut change.after].into_iter().filter(|side| !side.is_null()) {
+                overlay(side, marks, &HIDDEN.into());
             }
-            _ => None,
-        });
-        let values = if change.after.is_null() { &change.before } else { &change.after };
-        let machine = is_machine(&kind, &raw.name).then(|| Machine::new(&address, values));
-        let is_placeholder =
-            ["terraform_data", "null_resource"].contains(&kind.as_str()) && machine.is_none() && !provisions;
-        Self {
-            is_helper: kind == "local_file" || is_placeholder,
-            tainted: reason == "replace_because_tainted",
+        }
+
+        let is_machine = machine::is_machine(kind, &self.name);
+        let side = |address: &str, values: &Value| {
+            let container = values["input"]["container"].as_str().filter(|_| provisioning == Provisioning::Sandbox);
+            let machine = || Machine { container: container.map(String::from), ..Machine::new(address, values) };
+            (is_machine && !values.is_null()).then(machine)
+        };
+        let holds_nothing = !is_machine && ["terraform_data", "null_resource", "local_file"].contains(&kind.as_str());
+        Resource {
+            old: side(self.previous_address.as_ref().unwrap_or(&self.address), &self.change.before),
+            new: side(&self.address, &self.change.after),
+            is_helper: holds_nothing && provisioning == Provisioning::Nothing,
+            tainted: self.action_reason.as_deref() == Some("replace_because_tainted"),
+            by_request: self.action_reason.as_deref() == Some("replace_by_request"),
             vanished: false,
-            moved_from: raw.previous_address,
-            host: None,
-            address,
+            details: self.details(action, &differences),
+            address: self.address,
+            deposed: self.deposed,
+            moved_from: self.previous_address,
             action,
-            machine,
-            details,
+            imports,
+            identity,
+            renews_identity,
             attributes,
             effects,
         }
     }
 
-    /// The host's name, or else the address.
-    pub fn name(&self) -> &str {
-        self.host.as_deref().unwrap_or(&self.address)
-    }
-}
-
-fn pointer_step(step: &Value) -> String {
-    format!("/{}", step.as_str().map_or_else(|| step.to_string(), |key| key.replace('~', "~0").replace('/', "~1")))
-}
-
-/// The JSON pointers of the leaves that differ. What is merely computed anew is no difference.
-fn differences(before: &Value, after: &Value) -> Vec<String> {
-    fn walk(path: String, before: &Value, after: &Value, found: &mut Vec<String>) {
-        match (before, after) {
-            _ if before == after || is_unknown(after) => {}
-            (Value::Object(old), Value::Object(new)) => {
-                for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-                    walk(path.clone() + &pointer_step(&key.as_str().into()), &before[key], &after[key], found);
-                }
-            }
-            (Value::Array(old), Value::Array(new)) if old.len() == new.len() && old.iter().all(Value::is_object) => {
-                (0..old.len()).for_each(|index| walk(format!("{path}/{index}"), &old[index], &new[index], found));
-            }
-            _ => found.push(path),
+    /// What changes, in words; for a replacement, what forces it.
+    fn details(&self, action: Action, differences: &[String]) -> Vec<String> {
+        let RawChange { before, after, replace_paths, .. } = &self.change;
+        let forcing: Vec<String> = replace_paths.iter().map(|path| path.iter().map(pointer_step).collect()).collect();
+        let forces =
+            |path: &&String| forcing.iter().any(|prefix| *path == prefix || path.starts_with(&format!("{prefix}/")));
+        let shown = differences.iter().filter(|path| action == Action::Update || forces(path));
+        let by_interface = self.r#type == proxmox::VM && action == Action::Update;
+        let (disks, shown): (Vec<_>, Vec<_>) =
+            shown.partition(|path| by_interface && path.split('/').nth(1) == Some("disk"));
+        let mut details: Vec<String> = shown.iter().map(|path| describe(path, before, after)).collect();
+        if !disks.is_empty() {
+            details.extend(proxmox::disk_details(before, after));
         }
-    }
-    let mut found = Vec::new();
-    walk(String::new(), before, after, &mut found);
-    found
-}
-
-/// Most blocks stand once, so their index is noise.
-fn label(path: &str) -> String {
-    let label = path.split('/').filter(|step| !step.is_empty() && *step != "0").collect::<Vec<_>>().join(".");
-    label.trim_start_matches("input.").trim_start_matches("triggers_replace.").replace("memory.dedicated", "memory")
-}
-
-fn describe(path: &str, before: &Value, after: &Value) -> String {
-    let short = |side: &Value| match side.pointer(path)? {
-        Value::String(text) => {
-            Some(text.clone()).filter(|text| text != HIDDEN && text.len() <= 40 && !text.contains(char::is_control))
-        }
-        Value::Array(_) | Value::Object(_) => None,
-        other => Some(other.to_string()),
-    };
-    match (short(before), short(after)) {
-        (Some(before), Some(after)) => format!("{} {before} → {after}", label(path)),
-        _ => label(path),
+        details.extend(match self.action_reason.as_deref() {
+            Some("replace_because_tainted") => Some("tainted".into()),
+            Some("replace_by_request") => Some("as asked".into()),
+            Some("replace_by_triggers") => Some("replace_triggered_by".into()),
+            _ if self.deposed.is_some() => Some("left over from a replacement".into()),
+            _ if details.is_empty() && !forcing.is_empty() => Some(names::list(forcing.iter().map(|path| label(path)))),
+            _ => None,
+        });
+        details
     }
 }
 
@@ -395,18 +296,29 @@ mod tests {
     use super::*;
     use serde_json::json;
 
-    fn plan(resources: Value) -> Plan {
-        Plan::parse(&json!({ "terraform_version": "1", "resource_changes": resources }).to_string(), false).unwrap()
+    fn read(resource: Value, provisioner: Option<&str>, hidden: HiddenProvisioners) -> Resource {
+        let block = |command: &str| {
+            let provisioner = json!({ "expressions": { "command": { "constant_value": command } } });
+            json!({ "address": resource["address"], "provisioners": Vec::from_iter(Some(provisioner).filter(|_| !command.is_empty())) })
+        };
+        let root = json!({ "root_module": { "resources": Vec::from_iter(provisioner.map(block)) } });
+        let plan = json!({ "terraform_version": "1", "resource_changes": [resource], "configuration": root });
+        Changes::parse(&plan.to_string(), hidden).unwrap().resources.remove(0)
     }
 
-    fn vm(address: &str, change: Value) -> Value {
-        json!({ "address": address, "mode": "managed", "type": "proxmox_virtual_environment_vm", "name": "vm", "change": change })
+    fn of_kind(address: &str, change: Value) -> Value {
+        let mut words = address.rsplit('.');
+        json!({ "address": address, "mode": "managed", "name": words.next(), "type": words.next(), "change": change })
+    }
+
+    fn vm(change: Value) -> Resource {
+        read(of_kind("proxmox_virtual_environment_vm.vm", change), Some(""), HiddenProvisioners::Nowhere)
     }
 
     #[test]
     fn actions_that_are_not_known_count_as_a_replacement() {
         for actions in [json!(["create", "delete"]), json!(["forget", "create"]), json!(["transmute"])] {
-            assert_eq!(plan(json!([vm("a", json!({ "actions": actions }))])).resources[0].action, Action::Replace);
+            assert_eq!(vm(json!({ "actions": actions })).action, Action::Replace);
         }
     }
 
@@ -416,15 +328,39 @@ mod tests {
             "actions": ["update"], "before": {"a": {"b": "old"}, "c": 1}, "after": {"a": {"b": "new"}, "c": 2},
             "after_sensitive": {"a": true},
         });
-        assert_eq!(plan(json!([vm("a", change)])).resources[0].details, ["a.b", "c 1 → 2"]);
+        assert_eq!(vm(change).details, ["a.b", "c 1 → 2"]);
     }
 
     #[test]
-    fn a_hosts_name_covers_only_its_own_machine() {
-        let named = |address, name| vm(address, json!({ "actions": ["delete"], "before": { "name": name } }));
-        let mut plan =
-            plan(json!([named(r#"module.m["db"].x.vm"#, "db"), named(r#"module.m["db"].x.backup"#, "db-backup")]));
-        plan.name_machines(&[("db".into(), "db".into())].into());
-        assert_eq!(plan.resources.iter().map(Resource::name).collect::<Vec<_>>(), ["db", "db-backup"]);
+    fn an_import_with_an_update_is_both() {
+        let both =
+            vm(json!({ "actions": ["update"], "importing": {"id": "1"}, "before": {"c": 1}, "after": {"c": 2} }));
+        assert_eq!((both.imports, both.action, both.details), (true, Action::Update, vec!["c 1 → 2".into()]));
+    }
+
+    #[test]
+    fn a_helper_is_known_to_run_nothing_as_it_goes() {
+        use HiddenProvisioners::*;
+        let table = [
+            ("local_file.note", Some(""), Anywhere, true),
+            ("local_file.note", Some("rm disk"), Nowhere, false),
+            ("terraform_data.vm", Some(""), Nowhere, false),
+            ("null_resource.x", None, InModules, true),
+            ("null_resource.x", None, Anywhere, false),
+            ("module.m.null_resource.x", None, InModules, false),
+        ];
+        for (address, provisioner, hidden, expected) in table {
+            let resource = of_kind(address, json!({ "actions": ["delete"], "before": {} }));
+            assert_eq!(read(resource, provisioner, hidden).is_helper, expected, "{address} {provisioner:?} {hidden:?}");
+        }
+    }
+
+    #[test]
+    fn only_a_machine_that_the_sandboxs_script_removes_is_a_container() {
+        for (command, expected) in [("remove-host", Some("c".into())), ("rm disk", None)] {
+            let change = json!({ "actions": ["no-op"], "before": { "input": { "container": "c" } } });
+            let resource = read(of_kind("terraform_data.vm", change), Some(command), HiddenProvisioners::Nowhere);
+            assert_eq!(resource.old.unwrap().container, expected);
+        }
     }
 }

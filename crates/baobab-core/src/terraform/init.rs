@@ -20,11 +20,17 @@ impl Root<'_> {
         store::load(&self.home.join("backend.json"))
     }
 
+    pub(super) fn remember_backend(&self) -> Result<()> {
+        store::save(&self.home.join("backend.json"), &self.backend.without_credentials())
+    }
+
     pub async fn init_if_needed(&self) -> Result<()> {
         if std::fs::read_to_string(self.home.join("init-stamp")).is_ok_and(|stamp| stamp == self.fingerprint()) {
+            tracing::debug!(stack = self.stack.name, "init cache: hit");
             self.runner.reporter.skipped(&self.step_name("init"), "nothing that it reads has changed");
             return Ok(());
         }
+        tracing::debug!(stack = self.stack.name, "init cache: miss");
         self.init().await
     }
 
@@ -38,7 +44,7 @@ impl Root<'_> {
         let cmd = self.cmd().args(["init", "-input=false", "-no-color"]).env("TF_PLUGIN_CACHE_DIR", cache);
         let cmd = cmd.args(self.backend_args(folder.path())?).envs(self.default_variables(false));
         self.runner.run(&cmd, &self.step_name("init")).await.map_err(|error| self.diagnose(error))?;
-        store::save(&self.home.join("backend.json"), &self.backend.without_credentials())?;
+        self.remember_backend()?;
         files::write_private(&self.home.join("init-stamp"), self.fingerprint())?;
         step.done(format!("{}, state: {}", files::name_of(&self.binary), self.backend.place()));
         Ok(())

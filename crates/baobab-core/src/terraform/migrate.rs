@@ -9,7 +9,7 @@ use super::backend::Backend;
 use super::{Root, State};
 use crate::error::{Result, problem};
 use crate::files;
-use crate::names::count;
+use crate::plan::{Migrate, Permit};
 
 impl Root<'_> {
     /// Runs `terraform state ARGS` on a backend, and gives what it printed.
@@ -39,68 +39,49 @@ impl Root<'_> {
         }
     }
 
-    /// `migrate` is consent given beforehand; `afresh` says that the old state is meant to stay behind.
-    pub async fn follow_backend(&self, migrate: bool, afresh: bool) -> Result<()> {
-        let (lab, reporter) = (&self.env.lab, self.runner.reporter);
-        let old = self.last_backend()?.unwrap_or_else(|| Backend::implied(lab, &self.stack.dir));
-        let (from, to) = (old.place(), self.backend.place());
-        if from == to || (afresh && !migrate) {
-            return Ok(());
-        }
-        let behind = self.state_at(&old).await;
-        if behind.as_ref().is_ok_and(State::is_empty) {
-            return Ok(());
-        }
-        let moved = problem(format!("the backend of {} has changed", self.place()))
-            .with([format!("from  {from}"), format!("to    {to}")]);
-        if !self.state_at(&self.backend).await?.is_empty() {
-            if old == Backend::implied(lab, &self.stack.dir) && !self.backend.by_flag {
-                return Err(moved
-                    .at("both hold a state")
-                    .hint("see which is current, and move the other out of the way")
-                    .refusal());
-            }
-            reporter
-                .warn(moved.hint("the new place already holds a state, which is used; the old one is left as it is"));
-            return Ok(());
-        }
-        let state = behind.map_err(|error| {
-            let unread = moved.clone().at("the new place is empty, and the old one can't be read:").at(error.words());
-            unread.hint("mend the old one to move the state, or pass --start-afresh to go on with none").refusal()
-        })?;
-        let question = format!(
-            "The backend has changed. Move the state ({}) from {from} to {to}?",
-            count(state.resources, "resource")
-        );
-        if !migrate && reporter.confirm(&question).await? != Some(true) {
-            let hint = format!(
-                "`baobab plan {} --migrate-state` moves the state there; or put the backend back",
-                self.env.name
-            );
-            return Err(moved.at("the new place is empty, so every VM would be made again").hint(hint).refusal());
+    /// Where the state was when baobab last saw it, if the files now name another place.
+    pub fn former_backend(&self) -> Result<Option<Backend>> {
+        let old = self.last_backend()?.unwrap_or_else(|| Backend::implied(&self.env.lab, &self.stack.dir));
+        Ok(Some(old).filter(|old| old.place() != self.backend.place()))
+    }
+
+    /// Gives the state as its new place has it.
+    pub async fn migrate(&self, permit: &Permit<'_, Migrate>) -> Result<State> {
+        let (from, to) = (&permit.from.place, &permit.to);
+        let failed = |why: &str| problem(why).with([format!("from  {from}"), format!("to    {to}")]);
+        let changed = || failed("a state has changed since consent to its move").hint("run this again").refusal();
+        let old = self.former_backend()?.filter(|old| old.place() == *from).ok_or_else(changed)?;
+        let state = self.state_at(&old).await?;
+        let is_as_judged = permit.from.seen.as_ref().is_some_and(|seen| seen.lineage == state.id.lineage);
+        if !is_as_judged || !self.state_at(&self.backend).await?.is_empty() {
+            return Err(changed());
         }
         self.keep_copy(&state)?;
         self.push(&state.text).await?;
-        if self.state_at(&self.backend).await?.resources != state.resources {
-            return Err(moved.at("the new place did not keep the state").hint("put the backend back as it was").into());
+        let moved = self.state_at(&self.backend).await?;
+        if moved.objects.len() != state.objects.len() {
+            return Err(failed("the new place did not keep the state").hint("put the backend back as it was").into());
         }
-        if let Some(file) = old.local_file(lab) {
+        if let Some(file) = old.local_file(&self.env.lab) {
             fs_err::rename(&file, files::backup_path(&file))?;
         }
-        crate::store::save(&self.home.join("backend.json"), &self.backend.without_credentials())?;
-        reporter.changed(format!("moved the state from {from} to {to}"));
-        Ok(())
+        self.remember_backend()?;
+        Ok(moved)
     }
 
     /// An HTTP server that answers 404 to everything looks like an empty state, and with no lock to ask for,
     /// Terraform would find out only after making the VMs. Saving an empty state first finds out now.
-    pub async fn prove_writable(&self) -> Result<()> {
-        let is_unlocked_http = self.backend.kind == "http" && !self.backend.config.contains_key("lock_address");
-        if !is_unlocked_http || !self.state().await?.id.lineage.is_empty() {
-            return Ok(());
+    pub fn may_be_unwritable(&self, state: &State) -> bool {
+        self.backend.kind == "http" && !self.backend.config.contains_key("lock_address") && state.id.lineage.is_empty()
+    }
+
+    /// Puts an empty state of a new lineage in place of one that holds nothing, and gives what is there then.
+    pub async fn start_lineage(&self) -> Result<State> {
+        if self.state().await?.is_empty() {
+            let lineage = files::digest(format!("{} {}", jiff::Timestamp::now(), self.backend.place()));
+            let empty = json!({ "version": 4, "serial": 1, "lineage": lineage, "outputs": {}, "resources": [] });
+            self.push(&empty.to_string()).await?;
         }
-        let lineage = files::digest(format!("{} {}", jiff::Timestamp::now(), self.backend.place()));
-        self.push(&json!({ "version": 4, "serial": 1, "lineage": lineage, "outputs": {}, "resources": [] }).to_string())
-            .await
+        self.state().await
     }
 }

@@ -1,14 +1,14 @@
 //! Terraform and OpenTofu, one file a subcommand.
 
 mod apply;
+mod arguments;
 pub mod backend;
 mod changes;
+mod differences;
 mod init;
 mod migrate;
-mod needs;
 mod passthrough;
 mod plan;
-mod proxmox;
 mod source;
 mod state;
 mod variables;
@@ -18,12 +18,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-pub use apply::{Progress, is_transient};
-pub use changes::{Plan, Resource};
-pub use passthrough::changes_state;
+pub use apply::Progress;
+pub use arguments::Arguments;
+pub use changes::Changes;
 pub use plan::Mode;
 pub use source::Source;
-pub use state::{State, StateId};
+pub use state::State;
 pub use variables::{Inputs, variable_files};
 
 use crate::config::{Environment, Stack};
@@ -31,35 +31,6 @@ use crate::error::{Result, problem};
 use crate::process::{Cmd, Runner};
 use crate::store;
 use backend::Backend;
-
-/// Stands in a planned value for what is known only after apply.
-const UNKNOWN: &str = "\0known after apply";
-
-pub fn unknown() -> Value {
-    UNKNOWN.into()
-}
-
-pub fn is_unknown(value: &Value) -> bool {
-    value == UNKNOWN
-}
-
-pub fn has_unknown(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(has_unknown),
-        Value::Object(map) => map.values().any(has_unknown),
-        other => is_unknown(other),
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, serde::Deserialize)]
-pub struct Output {
-    #[serde(default)]
-    pub value: Value,
-    #[serde(default)]
-    pub sensitive: bool,
-}
-
-pub type Outputs = BTreeMap<String, Output>;
 
 pub fn binary(env: &Environment) -> Result<PathBuf> {
     let wanted = env.terraform.as_deref().map_or(vec!["terraform", "tofu"], |binary| vec![binary]);
@@ -120,6 +91,11 @@ impl<'a> Root<'a> {
 
     fn step_name(&self, step: &str) -> String {
         self.env.step_name(step, self.stack)
+    }
+
+    /// baobab has kept a copy of its state.
+    pub fn has_copies(&self) -> bool {
+        !crate::files::entries(&self.home.join("state-copies")).is_empty()
     }
 
     /// A `baobab tf` command for this stack, for hints.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Inputs, Plan, Root};
+use super::{Changes, Inputs, Root};
 use crate::error::Result;
 use crate::files;
 
@@ -11,6 +11,10 @@ pub struct Mode {
     pub destroy: bool,
     /// Addresses to make anew.
     pub replace: Vec<String>,
+    /// Addresses to keep to, if any.
+    pub targets: Vec<String>,
+    /// The user's own `-var` and `-var-file` arguments.
+    pub variables: Vec<String>,
     /// Takes no lock and asks nothing of the world.
     pub offline: bool,
 }
@@ -19,7 +23,8 @@ impl Mode {
     fn args(&self) -> Vec<String> {
         let flags = [("-destroy", self.destroy), ("-lock=false", self.offline), ("-refresh=false", self.offline)];
         let flags = flags.into_iter().filter(|(_, wanted)| *wanted).map(|(flag, _)| flag.to_string());
-        flags.chain(self.replace.iter().map(|address| format!("-replace={address}"))).collect()
+        let replaced = self.replace.iter().map(|address| format!("-replace={address}"));
+        flags.chain(replaced).chain(self.targets.iter().map(|address| format!("-target={address}"))).collect()
     }
 }
 
@@ -29,12 +34,16 @@ impl Root<'_> {
         self.runner.scratch.join(format!("{}.tfplan", self.stack.name))
     }
 
-    pub async fn plan(&self, mode: &Mode, inputs: &Inputs) -> Result<Plan> {
+    pub fn plan_digest(&self) -> Result<String> {
+        Ok(files::digest(fs_err::read(self.plan_file())?))
+    }
+
+    pub async fn plan(&self, mode: &Mode, inputs: &Inputs) -> Result<Changes> {
         let (folder, file, name) = (self.runner.folder("plan")?, self.plan_file(), self.step_name("plan"));
         files::write_private(&file, "")?;
         let cmd = self.cmd().args(["plan", "-input=false", "-no-color"]).args(self.state_flag()).args(mode.args());
         let cmd = cmd.arg(format!("-out={}", file.display())).args(self.variable_args(inputs, folder.path())?);
-        let cmd = cmd.envs(self.default_variables(false));
+        let cmd = cmd.args(&mode.variables).envs(self.default_variables(false));
         let mut planned = self.runner.run(&cmd, &name).await;
         // The data folder can go bad in ways that no file of the root shows, as when a cache is emptied.
         if planned.as_ref().is_err_and(|error| {
@@ -47,12 +56,12 @@ impl Root<'_> {
         self.show(&file).await
     }
 
-    pub async fn show(&self, file: &Path) -> Result<Plan> {
+    pub async fn show(&self, file: &Path) -> Result<Changes> {
         let shown = self
             .runner
             .capture(&self.cmd().args(["show", "-json", "-no-color"]).arg(file).envs(self.default_variables(true)))
             .await?;
-        Plan::parse(&shown.or_fail("reading the plan")?, self.source.has_removed_blocks)
+        Changes::parse(&shown.or_fail("reading the plan")?, self.source.hidden_provisioners)
     }
 
     /// Terraform's own word on files that baobab's parser could not read.

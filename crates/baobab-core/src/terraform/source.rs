@@ -19,6 +19,16 @@ pub struct Variable {
     pub description: Option<String>,
 }
 
+/// Where there may be `removed` blocks. They can hold provisioners, which a plan's JSON doesn't show.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HiddenProvisioners {
+    #[default]
+    Nowhere,
+    /// In modules from elsewhere, whose files are not read.
+    InModules,
+    Anywhere,
+}
+
 #[derive(Debug, Default)]
 pub struct Source {
     pub variables: BTreeMap<String, Variable>,
@@ -32,8 +42,8 @@ pub struct Source {
     pub for_init: Vec<Value>,
     /// A plan would need a provider, a module or a state from elsewhere.
     pub reaches_out: bool,
-    /// `removed` blocks may hold provisioners, which a plan's JSON doesn't show.
-    pub has_removed_blocks: bool,
+    pub hidden_provisioners: HiddenProvisioners,
+    pub may_import: bool,
     /// Files that could not be parsed. Terraform has the last word on those.
     pub unread: Vec<PathBuf>,
 }
@@ -101,13 +111,17 @@ impl Source {
             let Some(file) = parse_file(&path) else {
                 self.for_init.push(files::stamp(&path).into());
                 self.unread.push(path);
-                self.reaches_out = true;
+                (self.reaches_out, self.may_import) = (true, true);
+                self.hidden_provisioners = HiddenProvisioners::Anywhere;
                 continue;
             };
             if is_root {
                 self.read_interface(&file);
             }
-            self.has_removed_blocks |= !file["removed"].is_null();
+            if !file["removed"].is_null() {
+                self.hidden_provisioners = HiddenProvisioners::Anywhere;
+            }
+            self.may_import |= !file["import"].is_null();
             self.for_init.push(file["terraform"].clone());
             self.reaches_out |=
                 each(&file["terraform"]).iter().any(|block| labelled(&block["required_providers"]).next().is_some());
@@ -118,7 +132,10 @@ impl Source {
                 self.for_init.push(serde_json::json!([name, module["source"], module["version"]]));
                 match module["source"].as_str().filter(|source| source.starts_with("./") || source.starts_with("../")) {
                     Some(local) => self.visit(&files::tidy(&folder.join(local)), false),
-                    None => self.reaches_out = true,
+                    None => {
+                        self.reaches_out = true;
+                        self.hidden_provisioners = self.hidden_provisioners.max(HiddenProvisioners::InModules);
+                    }
                 }
             }
         }

@@ -1,25 +1,20 @@
 //! The state as it stands, and copies of it from before each apply.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::changes::{self, Machine};
-use super::{Outputs, Root};
+use super::Root;
 use crate::error::{Result, problem};
+use crate::fleet::Outputs;
+use crate::machine::{self, Machine};
+use crate::process::Runner;
+use crate::store::journal::{Sighting, StateId};
+use crate::store::owed::Standing;
 use crate::{files, store};
 
 const COPIES: usize = 5;
-
-/// Two states with the same lineage and serial are the same.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct StateId {
-    pub lineage: String,
-    pub serial: u64,
-}
 
 #[derive(Default)]
 pub struct State {
@@ -27,14 +22,23 @@ pub struct State {
     pub text: String,
     pub id: StateId,
     pub outputs: Outputs,
-    pub resources: usize,
-    /// Each machine, with what tells it from another made in its place.
-    pub machines: BTreeMap<String, (Machine, String)>,
+    pub objects: Vec<Object>,
+}
+
+/// An instance of a managed resource.
+pub struct Object {
+    pub address: String,
+    pub identity: String,
+    pub tainted: bool,
+    /// A replacement left it beside the one at this address.
+    pub deposed: bool,
+    pub machine: Option<Machine>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Stored {
+    version: Option<u64>,
     lineage: String,
     serial: u64,
     outputs: Outputs,
@@ -70,39 +74,73 @@ impl State {
                 .hint("move it with `baobab tf ENV -- init -migrate-state`")
                 .into());
         }
+        if stored.version.is_none() {
+            return Err(problem("what stands in the state's place is no state")
+                .hint("check the backend's path")
+                .into());
+        }
         let id = StateId { lineage: stored.lineage, serial: stored.serial };
         let mut state = Self { id, outputs: stored.outputs, text, ..Self::default() };
         for resource in stored.resources.iter().filter(|resource| resource.mode == "managed") {
-            state.resources += resource.instances.len();
-            for instance in resource.instances.iter().filter(|_| changes::is_machine(&resource.r#type, &resource.name))
-            {
-                let module = resource.module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
+            let module = resource.module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
+            let is_machine = machine::is_machine(&resource.r#type, &resource.name);
+            for instance in &resource.instances {
                 let index = instance.get("index_key").map(|key| format!("[{key}]")).unwrap_or_default();
                 let address = format!("{module}{}.{}{index}", resource.r#type, resource.name);
-                let values = &instance["attributes"];
-                let identity = files::digest_of(&[&values["id"], &values["network_device"][0]["mac_address"]]);
-                state.machines.insert(address.clone(), (Machine::new(&address, values), identity));
+                state.objects.push(Object {
+                    identity: machine::identity(&resource.r#type, &instance["attributes"]),
+                    tainted: instance["status"] == "tainted",
+                    deposed: instance["deposed"].is_string(),
+                    machine: is_machine.then(|| Machine::new(&address, &instance["attributes"])),
+                    address,
+                });
             }
         }
         Ok(state)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.resources == 0 && self.outputs.is_empty()
+        self.objects.is_empty() && self.outputs.is_empty()
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Object> {
+        self.objects.iter().filter(|object| !object.deposed)
+    }
+
+    pub fn machines(&mut self) -> impl Iterator<Item = &mut Machine> {
+        self.objects.iter_mut().filter(|object| !object.deposed).filter_map(|object| object.machine.as_mut())
+    }
+
+    pub fn standing(&self) -> Standing {
+        let sighting = |object: &Object| {
+            let (host, tainted) = (object.machine.as_ref()?.host.clone(), object.tainted);
+            Some(Sighting { address: object.address.clone(), identity: object.identity.clone(), host, tainted })
+        };
+        Standing { id: self.id.clone(), machines: self.live().filter_map(sighting).collect() }
     }
 }
 
 impl Root<'_> {
     pub async fn state(&self) -> Result<State> {
+        self.state_through(self.runner).await
+    }
+
+    /// The state that a step left, also after an interruption.
+    pub async fn state_left(&self) -> Result<State> {
+        match self.unsaved_state() {
+            Some(unsaved) => Err(unsaved.into()),
+            None => self.state_through(&self.runner.uninterruptible()).await,
+        }
+    }
+
+    async fn state_through(&self, runner: &Runner<'_>) -> Result<State> {
         let local = self.backend.local_file(&self.env.lab).map(|file| State::read(&file));
         match local {
             Some(state) if state.is_ok() || self.backend.by_flag => state,
             // Only Terraform can open a remote or encrypted state.
             _ => {
-                let pulled = self
-                    .runner
-                    .capture(&self.cmd().args(["state", "pull", "-no-color"]).envs(self.default_variables(false)))
-                    .await?;
+                let pull = self.cmd().args(["state", "pull", "-no-color"]).envs(self.default_variables(false));
+                let pulled = runner.capture(&pull).await?;
                 State::parse(pulled.or_fail("reading the state").map_err(|error| self.diagnose(error))?)
             }
         }

@@ -38,6 +38,8 @@ pub struct View {
     pub form: Form,
     /// Show the tools' own output.
     pub verbose: bool,
+    /// Log lines would be drawn over by a live view.
+    pub debug: bool,
 }
 
 pub struct Ui {
@@ -57,7 +59,7 @@ impl Ui {
         let ending = Ending::of(command);
         // Ansible's own questions, such as those of --step, would be drawn over.
         let child_asks = matches!(command, Command::Deploy { args, .. } if args.iter().any(|arg| arg == "--step"));
-        let live = view.form != Form::Json && ending != Ending::Child && !child_asks && screen.go_live();
+        let live = view.form != Form::Json && ending != Ending::Child && !child_asks && !view.debug && screen.go_live();
         let (asking, in_findings) = Default::default();
         Self { screen, view, ending, live, allowed: options.allow_destroy.clone(), asking, in_findings }
     }

@@ -33,7 +33,7 @@ impl Ending {
             Graph { .. } | Schema | Runs { .. } => Self::Document,
             Plan { .. } => Self::Plan,
             Drift { .. } | Validate { .. } | Doctor { .. } | Status { .. } => Self::Look,
-            SnapshotList { .. } | EnvList | EnvDiff { .. } => Self::Look,
+            SnapshotList { .. } | StateList | EnvList | EnvDiff { .. } => Self::Look,
             _ => Self::Work,
         }
     }

@@ -1,0 +1,57 @@
+//! `validate`: the lab's files, with no credentials and no contact.
+
+use crate::config::Lab;
+use crate::desired::checks;
+use crate::error::{Error, Kind, Result, fail_on, gather, problem};
+use crate::event::Verdict;
+use crate::names::{self, count};
+use crate::planner::offline::{self, OfflinePlan};
+use crate::reporter::Reporter;
+use crate::request::Scope;
+use crate::session::Session;
+
+pub async fn validate(lab: &Lab, env: Option<&str>, reporter: &Reporter<'_>) -> Result<()> {
+    let mut results = Vec::new();
+    for name in super::looking::chosen(lab, env)? {
+        let checked = async { one(&Session::offline(lab.environment(&name)?, reporter)?).await }.await;
+        if let Err(error) = &checked {
+            let found = count(error.clone().unless_interrupted()?.problems.len(), "problem");
+            reporter.finding(&name, Verdict::Failed, problem(found));
+        }
+        results.push(checked);
+    }
+    gather(results).map(drop).map_err(|error| Error { kind: Kind::Failed, ..error })
+}
+
+async fn one(session: &Session<'_>) -> Result<()> {
+    let (env, reporter) = (&session.env, session.reporter);
+    let OfflinePlan { desired, mut problems, warnings, mut unchecked } = offline::plan(session).await?;
+    problems.extend(checks::problems(&desired, session, &Scope::default()));
+
+    let has_vault = desired.survey.problems(env).iter().any(|(_, is_vault)| *is_vault)
+        || env.vault_file.as_ref().is_some_and(|file| file.exists());
+    if has_vault && !session.secrets.has_password(env) {
+        unchecked.push(
+            problem("the Vault files were not opened").hint("set vault.password_file, and validate opens them too"),
+        );
+    } else if let Err(error) = session.secrets.vault(env, &session.runner).await {
+        problems.extend(error.unless_interrupted()?.problems);
+    }
+    if !env.secrets.is_empty() {
+        let hint = format!("`baobab doctor {}` fetches them", env.name);
+        unchecked
+            .push(problem(format!("the secrets were not fetched: {}", names::list(env.secrets.keys()))).hint(hint));
+    }
+    let warnings = warnings.into_iter().chain(checks::shadowed(&desired, env));
+    warnings.for_each(|warning| reporter.finding(&env.name, Verdict::Warning, warning));
+    unchecked.into_iter().for_each(|unchecked| reporter.finding(&env.name, Verdict::Skipped, unchecked));
+    fail_on(problems)?;
+    let seen = [
+        (desired.survey.hosts.len(), "host"),
+        (desired.zones.zones.len(), "zone"),
+        (desired.survey.playbooks.len(), "playbook"),
+    ];
+    let seen = seen.map(|(number, noun)| count(number, noun)).join(", ");
+    reporter.finding(&env.name, Verdict::Ok, problem(format!("no mistake found: {seen}")));
+    Ok(())
+}

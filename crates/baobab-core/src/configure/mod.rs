@@ -1,0 +1,261 @@
+//! The Ansible phase, for any set of hosts. A host that fails is left out from there on, and the others go on.
+
+pub mod preview;
+mod selection;
+pub mod verify;
+mod wait;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+pub use selection::{Circumstances, HostSelection, is_excluded};
+
+use crate::ansible::{Invocation, Outcome, Status, View, inputs};
+use crate::config::Stage;
+use crate::desired::{Desired, write};
+use crate::error::{Error, Result, fail_on};
+use crate::event::Problem;
+use crate::names::count;
+use crate::request::Scope;
+use crate::session::Session;
+use crate::ssh::Ssh;
+use crate::store::journal::LastRun;
+
+/// How the playbooks are run.
+#[derive(Clone, Copy, Default)]
+pub struct Manner<'a> {
+    pub check: bool,
+    /// On a copy of the generated files, since those in the lab may be outdated or missing.
+    pub staged: bool,
+    pub tags: Option<&'a str>,
+    /// The user's own arguments for `ansible-playbook`.
+    pub extra: &'a [String],
+}
+
+pub struct Configure<'a> {
+    session: &'a Session<'a>,
+    desired: &'a Desired,
+    selection: HostSelection,
+    manner: Manner<'a>,
+    view: Option<View>,
+    ssh: Ssh<'a>,
+    ours: BTreeSet<String>,
+    reached: BTreeSet<String>,
+    failed: BTreeSet<String>,
+    /// Hosts on which a playbook began.
+    played: BTreeSet<String>,
+    /// Tasks may have been left out.
+    partial: bool,
+    problems: Vec<Problem>,
+    /// What a whole run stands on, noted before it begins so that an edit during the run is not taken for applied.
+    inputs: BTreeMap<String, inputs::HostInputs>,
+    files: Option<BTreeMap<String, String>>,
+}
+
+impl<'a> Configure<'a> {
+    /// For every step of the pipeline. A host that passes them all in a whole run becomes current.
+    pub fn new(session: &'a Session<'a>, desired: &'a Desired, scope: &Scope, given: &Circumstances) -> Result<Self> {
+        let selection = HostSelection::new(&session.env, &session.journal(), desired, scope, given);
+        let mut hosts = Self::with(session, desired, selection, Manner::default())?;
+        hosts.count_as_whole_but_for(&BTreeSet::new());
+        Ok(hosts)
+    }
+
+    /// For single playbooks, which make no host current.
+    pub fn with(
+        session: &'a Session<'a>,
+        desired: &'a Desired,
+        selection: HostSelection,
+        manner: Manner<'a>,
+    ) -> Result<Self> {
+        let ours = desired.ours(&session.env, &session.journal());
+        Ok(Self {
+            view: if manner.staged { Some(write::staged(desired, session)?) } else { None },
+            ssh: Ssh::new(&session.env, &session.runner, ours.clone())?,
+            session,
+            desired,
+            selection,
+            manner,
+            ours,
+            reached: BTreeSet::new(),
+            failed: BTreeSet::new(),
+            played: BTreeSet::new(),
+            partial: false,
+            problems: Vec::new(),
+            inputs: BTreeMap::new(),
+            files: None,
+        })
+    }
+
+    /// Lets success make hosts current, unless the selection is narrowed.
+    pub fn count_as_whole_but_for(&mut self, hosts: &BTreeSet<String>) {
+        let (env, survey) = (&self.session.env, &self.desired.survey);
+        if self.selection.whole {
+            self.files = env.protected.then(|| inputs::all_files(env, survey).digests(&env.lab.root));
+            self.inputs = selection::host_inputs(env, self.desired);
+            self.inputs.retain(|host, _| !hosts.contains(host));
+        }
+    }
+
+    pub fn leave_out(&mut self, hosts: impl IntoIterator<Item = String>) {
+        self.failed.extend(hosts);
+    }
+
+    pub fn is_left_out(&self, host: &str) -> bool {
+        self.failed.contains(host)
+    }
+
+    pub async fn prepare(&mut self) -> Result<()> {
+        self.stage(Stage::Prepare).await
+    }
+
+    pub async fn wait(&mut self) -> Result<()> {
+        self.wait_for(&self.selection.awaited.clone()).await
+    }
+
+    pub async fn bootstrap(&mut self) -> Result<()> {
+        self.stage(Stage::Bootstrap).await?;
+        let done = self.selection.awaited.difference(&self.failed);
+        self.session.record(|journal| done.for_each(|host| journal.host(host).needs_bootstrap = false))
+    }
+
+    pub async fn site(&mut self) -> Result<()> {
+        self.stage(Stage::Site).await
+    }
+
+    /// Asks each DNS server that was given the zones.
+    pub async fn verify(&mut self) -> Result<()> {
+        let is_due = |name: &String| !self.selection.left_out.contains(name) && !self.failed.contains(name);
+        let servers: Vec<_> = self.desired.zones.servers.iter().filter(|server| is_due(&server.name)).collect();
+        let why_not = match &self.session.env.dns {
+            None => Some("the settings have no dns key"),
+            Some(dns) if !dns.verify => Some("dns.verify is off"),
+            _ if self.partial || self.manner.check => Some("not every task was run"),
+            _ => servers.is_empty().then_some("no DNS server was configured in this run"),
+        };
+        match why_not {
+            Some(why) => self.session.reporter.skipped(verify::STEP, why),
+            None => self.fail(verify::servers(&self.session.runner, self.desired, &servers).await?),
+        }
+        Ok(())
+    }
+
+    pub async fn wait_for(&mut self, hosts: &BTreeSet<String>) -> Result<()> {
+        let open = hosts.iter().filter(|host| !self.reached.contains(*host) && !self.failed.contains(*host));
+        let open: BTreeMap<_, _> = open.filter_map(|host| self.desired.survey.hosts.get_key_value(host)).collect();
+        let absent = wait::Waiter { session: self.session, ssh: &self.ssh, ours: &self.ours }.wait(&open).await?;
+        self.reached.extend(open.into_keys().cloned());
+        self.fail(absent);
+        Ok(())
+    }
+
+    fn fail(&mut self, hosts: Vec<(String, Problem)>) {
+        for (host, problem) in hosts {
+            self.failed.insert(host);
+            self.problems.push(problem);
+        }
+    }
+
+    async fn stage(&mut self, stage: Stage) -> Result<()> {
+        let (env, hosts) = (&self.session.env, self.selection.hosts[&stage].clone());
+        if hosts.is_empty() {
+            self.session.reporter.skipped(stage.name(), self.selection.why_idle(env, self.desired, stage));
+            return Ok(());
+        }
+        self.play_all(stage.name(), &env.playbooks[&stage], &hosts).await.map(drop)
+    }
+
+    pub async fn play_all(
+        &mut self,
+        name: &str,
+        playbooks: &[PathBuf],
+        hosts: &BTreeSet<String>,
+    ) -> Result<Vec<Outcome>> {
+        self.wait_for(hosts).await?;
+        let mut outcomes = Vec::new();
+        for playbook in playbooks {
+            let name =
+                if playbooks.len() > 1 { format!("{name} {}", crate::files::name_of(playbook)) } else { name.into() };
+            outcomes.extend(self.play(&name, playbook, hosts).await?);
+        }
+        Ok(outcomes)
+    }
+
+    async fn play(&mut self, name: &str, playbook: &Path, wanted: &BTreeSet<String>) -> Result<Option<Outcome>> {
+        let (session, survey) = (self.session, &self.desired.survey);
+        let matched = survey.hosts_of(&[playbook.into()]);
+        let hosts: BTreeSet<String> =
+            matched.intersection(wanted).filter(|host| !self.failed.contains(*host)).cloned().collect();
+        if hosts.is_empty() {
+            session.reporter.skipped(
+                name,
+                if matched.is_disjoint(wanted) { "no play matches these hosts" } else { "its hosts have failed" },
+            );
+            return Ok(None);
+        }
+        let step = session.reporter.step(name)?;
+        // Values from the vault must be known before Ansible can print one.
+        session.secrets.vault(&session.env, &session.runner).await?;
+        let is_unconfigured = |host: &String| {
+            session.journal().hosts.get(host).is_some_and(|record| record.made && record.last_run.is_none())
+        };
+        let flush_facts = hosts.iter().any(|host| is_unconfigured(host) && !self.played.contains(host));
+        if !self.manner.check {
+            session.record(|journal| hosts.iter().for_each(|host| journal.host(host).play_began()))?;
+            self.played.extend(hosts.iter().cloned());
+        }
+        let (narrowed, tags) = (hosts != matched || survey.limited.is_some(), self.manner.tags);
+        let run = Invocation {
+            playbook,
+            inventory: self.view.as_ref().map_or(&session.env.inventory, |view| &view.source),
+            hosts,
+            narrowed,
+            unmanaged: self.desired.unmanaged(),
+            tags,
+            check: self.manner.check,
+            flush_facts,
+            extra: self.manner.extra,
+        };
+        let outcome = session.ansible().await?.play(&run, survey, &self.ssh, &step, name).await?;
+
+        let is_good = |status: &Status| matches!(status, Status::Good(_));
+        let mut failed: Vec<&String> =
+            outcome.statuses.iter().filter(|(_, status)| !is_good(status)).map(|(host, _)| host).collect();
+        if failed.is_empty() && !outcome.problems.is_empty() {
+            failed.extend(&run.hosts);
+        }
+        let changed = &outcome.recap.changed;
+        let counts =
+            [(changed.len(), if self.manner.check { "would change" } else { "changed" }), (failed.len(), "failed")];
+        let counts =
+            counts.into_iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}"));
+        step.finish(failed.is_empty(), count(run.hosts.len(), "host") + &counts.collect::<String>());
+        self.failed.extend(failed.into_iter().cloned());
+        self.problems.extend(outcome.problems.iter().cloned());
+        self.partial |= outcome.partial;
+        Ok(Some(outcome))
+    }
+
+    /// Closes the connections, notes how each host fared, and fails if any did.
+    pub async fn finish(mut self, ended: Result<()>) -> Result<()> {
+        self.ssh.close().await;
+        let session = self.session;
+        if !self.manner.check {
+            session.record(|journal| {
+                for host in self.played.union(&self.failed) {
+                    let (record, good) = (journal.host(host), ended.is_ok() && !self.failed.contains(host));
+                    record.last_run = Some(LastRun { run: session.run_id().into(), at: jiff::Timestamp::now(), good });
+                    record.inputs =
+                        self.inputs.remove(host).filter(|_| good && !self.partial).map(|inputs| inputs.digests);
+                }
+                if ended.is_ok() && self.problems.is_empty() && !self.partial && self.files.is_some() {
+                    journal.last_good = self.files.take();
+                }
+            })?;
+        }
+        match ended {
+            Ok(()) => fail_on(self.problems),
+            Err(error) => Err(Error { problems: [self.problems, error.problems].concat(), ..error }),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Which playbook step runs on which hosts, and with `--changed`, why.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::ansible::inputs::{self, HostInputs};
+use crate::config::{Environment, Stage};
+use crate::desired::Desired;
+use crate::error::problem;
+use crate::event::{Playbook, Problem};
+use crate::request::Scope;
+use crate::store::journal::{HostRecord, Journal};
+use crate::{dns, files, names};
+
+/// What decides the selection besides the flags.
+#[derive(Default)]
+pub struct Circumstances {
+    /// Only these hosts, besides what `prepare` needs.
+    pub only: Option<BTreeSet<String>>,
+    /// What an apply that is still to come will do.
+    pub fresh: BTreeSet<String>,
+    pub restarting: BTreeSet<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct HostSelection {
+    pub hosts: BTreeMap<Stage, BTreeSet<String>>,
+    /// Hosts to wait for and to mark as bootstrapped, though no play may name them.
+    pub awaited: BTreeSet<String>,
+    /// Hosts that a narrowed run leaves as they are.
+    pub left_out: BTreeSet<String>,
+    /// Whether success makes a host current.
+    pub whole: bool,
+    /// With `--changed`: why each host is taken, or None if it is current.
+    verdicts: BTreeMap<String, Option<String>>,
+}
+
+/// What each host's run depends on, as things stand.
+pub fn host_inputs(env: &Environment, desired: &Desired) -> BTreeMap<String, HostInputs> {
+    let addresses: Vec<_> = desired.members.iter().map(|member| (&member.name, &member.addresses)).collect();
+    let groups: Vec<_> =
+        desired.survey.hosts.iter().map(|(name, host)| (name, &host.groups, &host.connection.host)).collect();
+    let zones: Vec<String> =
+        desired.zones.zones.iter().map(|zone| dns::file::render(zone, desired.serial(zone, 0))).collect();
+    let fleet = files::digest_of(&(
+        addresses,
+        groups,
+        &desired.zones.networks,
+        env.dns.as_ref().map(|dns| (&dns.zone, &dns.group)),
+    ));
+    inputs::of_hosts(env, &desired.survey, &fleet, &files::digest_of(&zones))
+}
+
+/// The hosts that nothing may configure, or that the flags leave out.
+pub fn is_excluded(desired: &Desired, scope: &Scope, host: &str) -> bool {
+    let (stacks, generated) = (&scope.stacks, desired.hosts.fleet.get(host));
+    let serves = || desired.zones.servers.iter().any(|server| server.name == host);
+    generated.is_some_and(|host| !host.managed || !(stacks.is_empty() || stacks.contains(&host.stack) || serves()))
+        || desired.survey.limited.as_ref().is_some_and(|limited| !limited.contains(host))
+}
+
+impl HostSelection {
+    pub fn new(env: &Environment, journal: &Journal, desired: &Desired, scope: &Scope, given: &Circumstances) -> Self {
+        let matched = |stage: Stage| desired.survey.hosts_of(&env.playbooks[&stage]);
+        let is_fresh = |host: &String| given.fresh.contains(host) || scope.bootstrap.contains(host);
+        let mut ours = desired.ours(env, journal);
+        if !env.generate {
+            ours.extend(desired.survey.hosts.keys().filter(|host| is_fresh(host)).cloned());
+        }
+        let is_allowed = |host: &String| !is_excluded(desired, scope, host);
+        let is_in = |host: &String| {
+            is_allowed(host) && given.only.as_ref().is_none_or(|only| only.contains(host) || host == "localhost")
+        };
+        let verdicts = if scope.changed { verdicts(env, journal, desired, scope, given) } else { BTreeMap::new() };
+        let is_due = |host: &String| verdicts.get(host).is_none_or(Option::is_some);
+
+        let new = ours.iter().filter(|host| is_in(host) && (is_fresh(host) || journal.needs_bootstrap(host)));
+        let new: BTreeSet<String> = new.cloned().collect();
+        let mut bootstrap = matched(Stage::Bootstrap);
+        bootstrap.retain(|host| new.contains(host) || (host == "localhost" && !new.is_empty()));
+        let mut prepare = matched(Stage::Prepare);
+        prepare.retain(|host| is_allowed(host) && is_due(host) && (is_in(host) || !ours.contains(host)));
+        let (mut site, left_out): (BTreeSet<String>, _) = matched(Stage::Site).into_iter().partition(is_in);
+        site.retain(is_due);
+
+        let awaited = ours.intersection(&site).chain(&new).cloned().collect();
+        let whole = scope.limit.is_none() && scope.stacks.is_empty() && given.only.is_none();
+        let hosts = [(Stage::Prepare, prepare), (Stage::Bootstrap, bootstrap), (Stage::Site, site)].into();
+        Self { hosts, awaited, left_out, whole, verdicts }
+    }
+
+    pub fn why_idle(&self, env: &Environment, desired: &Desired, stage: Stage) -> &'static str {
+        let playbooks = &env.playbooks[&stage];
+        let matched = desired.survey.hosts_of(playbooks);
+        match stage {
+            _ if playbooks.is_empty() => "there is no playbook",
+            _ if matched.is_empty() && desired.hosts.partial => "its hosts are known after apply",
+            _ if matched.is_empty() => "no play matches a host",
+            Stage::Bootstrap => "no host is new",
+            _ if matched.iter().any(|host| self.verdicts.get(host) == Some(&None)) => {
+                "nothing has changed for its hosts"
+            }
+            _ => "its hosts are left out",
+        }
+    }
+
+    pub fn describe(&self, env: &Environment, desired: &Desired) -> Vec<Playbook> {
+        let mut described = Vec::new();
+        for (stage, hosts) in &self.hosts {
+            let entry = |file, hosts, reason: Option<&str>| Playbook {
+                step: stage.name().into(),
+                file,
+                hosts,
+                reason: reason.map(Into::into),
+            };
+            let playbooks = &env.playbooks[stage];
+            if playbooks.is_empty() {
+                described.push(entry(None, Vec::new(), Some(self.why_idle(env, desired, *stage))));
+            }
+            for playbook in playbooks {
+                let own: Vec<String> =
+                    desired.survey.hosts_of(std::slice::from_ref(playbook)).intersection(hosts).cloned().collect();
+                let reason = match own.is_empty() {
+                    true => Some(self.why_idle(env, desired, *stage)),
+                    false => desired.hosts.partial.then_some("and on hosts that are known after apply"),
+                };
+                described.push(entry(Some(env.lab.show(playbook)), own, reason));
+            }
+        }
+        described
+    }
+
+    /// With `--changed`, the hosts by why they are taken or skipped.
+    pub fn reasons(&self) -> Option<Problem> {
+        let mut by_reason: BTreeMap<&Option<String>, Vec<&str>> = BTreeMap::new();
+        for (host, verdict) in self.verdicts.iter().filter(|(host, _)| !self.left_out.contains(*host)) {
+            by_reason.entry(verdict).or_default().push(host);
+        }
+        let taken =
+            by_reason.iter().filter(|(reason, _)| reason.is_some()).map(|(_, hosts)| hosts.len()).sum::<usize>();
+        let lines = by_reason.iter().rev().map(|(reason, hosts)| match reason {
+            Some(reason) => format!("{}: taken, since {reason}", hosts.join(", ")),
+            None => format!("{}: skipped, since nothing has changed", hosts.join(", ")),
+        });
+        (!by_reason.is_empty()).then(|| problem(format!("--changed takes {}", names::count(taken, "host"))).with(lines))
+    }
+}
+
+fn verdicts(
+    env: &Environment,
+    journal: &Journal,
+    desired: &Desired,
+    scope: &Scope,
+    given: &Circumstances,
+) -> BTreeMap<String, Option<String>> {
+    let inputs = host_inputs(env, desired);
+    let verdict = |host: &String, now: &HostInputs| match journal.hosts.get(host) {
+        _ if given.fresh.contains(host) || scope.bootstrap.contains(host) => Some("it is new".into()),
+        _ if given.restarting.contains(host) => Some("its machine changes".into()),
+        Some(HostRecord { needs_bootstrap: true, .. }) => Some("it is new".into()),
+        Some(HostRecord { inputs: Some(before), .. }) => {
+            let differing =
+                before.keys().chain(now.digests.keys()).filter(|key| before.get(*key) != now.digests.get(*key));
+            let differing: BTreeSet<&String> = differing.collect();
+            (!differing.is_empty()).then(|| format!("{} changed", names::list(differing))).or(now.doubt.clone())
+        }
+        _ => Some("its last run was not a full, successful one".into()),
+    };
+    let mut verdicts: BTreeMap<String, Option<String>> =
+        inputs.iter().map(|(host, now)| (host.clone(), verdict(host, now))).collect();
+    // Ansible has facts only of the hosts that it runs on.
+    let gathers = desired.survey.plays(&env.playbooks[&Stage::Site]).any(|play| play.facts.is_some());
+    let reader = inputs.iter().find(|(host, now)| gathers && verdicts[*host].is_some() && now.reads_others);
+    if let Some((reader, _)) = reader {
+        for verdict in verdicts.values_mut() {
+            verdict.get_or_insert_with(|| format!("{reader} may read its facts"));
+        }
+    }
+    verdicts
+}

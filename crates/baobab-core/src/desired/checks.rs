@@ -1,0 +1,177 @@
+//! Mistakes in the desired lab, all found before anything changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use super::{Desired, has_sources, neighbours};
+use crate::config::{Environment, Stage};
+use crate::dns::Member;
+use crate::error::problem;
+use crate::event::Problem;
+use crate::request::Scope;
+use crate::session::Session;
+use crate::{fleet, names};
+
+/// Notes and warnings are reported on the way.
+pub fn problems(desired: &Desired, session: &Session<'_>, scope: &Scope) -> Vec<Problem> {
+    let env = &session.env;
+    let mut problems = desired.hosts.problems.clone();
+    problems.extend(shared_addresses(desired, session));
+    problems.extend(clashes_with_hand_kept(desired, env));
+    problems.extend(neighbours::clashes(session, &desired.hosts.fleet, &desired.zones));
+    problems.extend(desired.zones.problems.iter().cloned());
+    problems.extend(
+        desired
+            .zones
+            .servers
+            .iter()
+            .filter(|server| !server.addresses.is_empty())
+            .filter_map(|server| desired.endpoint(server).err()),
+    );
+    problems.extend(playbook_problems(desired, session));
+    problems.extend(leak(desired, session));
+    // Hosts that are still unknown may yet fill a gap, and a file that can't be read only seems to leave one.
+    if !desired.hosts.partial && desired.survey.problems(env).is_empty() {
+        problems.extend(desired.zones.gaps.iter().cloned());
+        problems.extend(unmatched(desired, session, scope));
+    }
+    problems
+}
+
+pub fn playbook_problems(desired: &Desired, session: &Session<'_>) -> Vec<Problem> {
+    let env = &session.env;
+    let named = env.playbooks.iter().flat_map(|(stage, paths)| paths.iter().map(|path| (stage.name(), path)));
+    let missing = named.filter(|(_, path)| !path.is_file()).map(|(stage, path)| {
+        problem(format!("the playbook {} doesn't exist", env.lab.show(path)))
+            .hint(format!("make it, or name another in playbooks.{stage}"))
+    });
+    let may_stay_shut = session.secrets.offline && !session.secrets.has_password(env);
+    let unread = desired.survey.problems(env).into_iter().filter(|(_, is_vault)| !(*is_vault && may_stay_shut));
+    missing.chain(unread.map(|(problem, _)| problem)).collect()
+}
+
+fn unmatched(desired: &Desired, session: &Session<'_>, scope: &Scope) -> Vec<Problem> {
+    let (env, survey) = (&session.env, &desired.survey);
+    if !env.generate && !has_sources(&env.inventory) {
+        let missing = problem(format!("there is no inventory at {}", env.lab.show(&env.inventory)));
+        return vec![missing.hint("set inventory.dir to your inventory's file or folder")];
+    }
+    let mut problems = Vec::new();
+    let site = &env.playbooks[&Stage::Site];
+    let groups = || names::list(survey.hosts.values().flat_map(|host| &host.groups).collect::<BTreeSet<_>>());
+    if site.iter().any(|path| path.is_file()) && survey.hosts_of(site).is_empty() {
+        let patterns = survey.plays(site).map(|play| format!("hosts: {}", play.pattern));
+        let idle = problem(format!("{} matches no host", names::list(site.iter().map(|path| env.lab.show(path)))));
+        problems.push(idle.with(patterns).hint(format!("the groups are: {}", groups())));
+    } else {
+        for play in survey.plays(site).filter(|play| play.hosts.is_empty()) {
+            session.reporter.note(problem(format!("the play for {} matches no host", play.pattern)));
+        }
+    }
+    if let (Some(limit), true) = (&scope.limit, survey.limited.as_ref().is_some_and(BTreeSet::is_empty)) {
+        let known = survey.hosts.iter().flat_map(|(name, host)| host.groups.iter().chain([name]));
+        let hint = names::suggestion(limit, known.collect::<BTreeSet<_>>());
+        problems.push(problem(format!("--limit {limit} matches no host")).hint(hint));
+    }
+    let can_bootstrap = |host: &&String| {
+        desired
+            .hosts
+            .fleet
+            .get(host.as_str())
+            .map_or(!env.generate && survey.hosts.contains_key(*host), |host| host.managed)
+    };
+    for host in scope.bootstrap.iter().filter(|host| !can_bootstrap(host)) {
+        problems.push(
+            problem(format!("--bootstrap {host} names no managed host"))
+                .hint(names::suggestion(host, desired.ours(env, &session.journal()))),
+        );
+    }
+    problems
+}
+
+fn shared_addresses(desired: &Desired, session: &Session<'_>) -> Vec<Problem> {
+    let mut users: BTreeMap<IpAddr, Vec<&Member>> = BTreeMap::new();
+    for member in &desired.members {
+        member.addresses.iter().for_each(|ip| users.entry(*ip).or_default().push(member));
+    }
+    let mut problems = Vec::new();
+    for (ip, members) in users.into_iter().filter(|(_, members)| members.len() > 1) {
+        let width = members.iter().map(|member| member.name.len()).max().unwrap_or_default();
+        let places = members.iter().take(10).map(|member| format!("{:width$}  {}", member.name, member.place));
+        let many = if members.len() == 2 { "two".into() } else { members.len().to_string() };
+        let shared = problem(format!("{many} hosts have the address {ip}")).with(places);
+        // One machine under two names is common in inventories that people keep.
+        match members.iter().any(|member| desired.hosts.fleet.contains_key(member.name.as_str())) {
+            true => problems.push(shared.hint("give one of them another address")),
+            false if session.env.dns.is_some() => {
+                session.reporter.warn(shared.hint("its reverse name goes to the first"))
+            }
+            false => {}
+        }
+    }
+    problems
+}
+
+fn clashes_with_hand_kept(desired: &Desired, env: &Environment) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for (name, host) in &desired.hosts.fleet {
+        let by_hand = desired.survey.by_hand.get(&**name);
+        let reached_at = host.vars.get("ansible_host").and_then(|address| address.as_str());
+        let theirs = ["baobab_ip", "ansible_host"].into_iter().filter_map(|key| by_hand?.get(key));
+        let differs = |theirs: &&String| {
+            Some(theirs.as_str()) != reached_at
+                && fleet::address(theirs).is_some_and(|ip| !host.addresses().any(|own| own == ip))
+        };
+        if let (Some(ip), Some(theirs)) = (host.ip, theirs.into_iter().find(differs)) {
+            let file = by_hand.and_then(|vars| vars.get("inventory_file")).cloned().unwrap_or_default();
+            let places = [format!("{ip}  from Terraform"), format!("{theirs}  {file}")];
+            let both = problem(format!("{name} is both generated and kept by hand, with different addresses"));
+            problems
+                .push(both.with(places).hint("take the address out of the hand-kept file, or rename one of the two"));
+        }
+    }
+    let in_groups =
+        desired.survey.hosts.iter().flat_map(|(name, host)| host.groups.iter().map(move |group| (group, name)));
+    let shadowed: BTreeSet<&String> =
+        in_groups.filter(|(group, member)| group != member).map(|(group, _)| group).collect();
+    for name in shadowed.into_iter().filter(|group| desired.hosts.fleet.contains_key(group.as_str())) {
+        let both = problem(format!("{name} is the name of a host, and of a group with other hosts"));
+        problems.push(
+            both.at(env.lab.show(&env.inventory))
+                .hint("rename one, or plays for the group would reach that host alone"),
+        );
+    }
+    problems
+}
+
+/// The generated files get committed.
+fn leak(desired: &Desired, session: &Session<'_>) -> Option<Problem> {
+    let env = &session.env;
+    let text = (env.generate && !session.reporter.redactor.borrow().is_empty()).then(|| desired.hosts_body(env))?;
+    let name = session
+        .secrets
+        .found_in(&text)
+        .or_else(|| session.reporter.redactor.borrow().holds_long(&text).then(|| "a secret".into()))?;
+    let leak = problem(format!("the generated inventory would hold {name}")).at(env.lab.show(&env.hosts_file()));
+    Some(leak.hint("take it out of the output and the settings' vars, and keep it in Ansible Vault"))
+}
+
+/// Settings' variables that a hand-kept file overrides.
+pub fn shadowed(desired: &Desired, env: &Environment) -> Vec<Problem> {
+    let mut by_variable: BTreeMap<&String, Vec<&String>> = BTreeMap::new();
+    for (name, host) in &desired.survey.hosts {
+        let is_own = |variable: &&String| {
+            desired.hosts.fleet.get(name.as_str()).is_some_and(|host| host.vars.contains_key(*variable))
+        };
+        host.shadowed
+            .iter()
+            .filter(|variable| !is_own(variable))
+            .for_each(|variable| by_variable.entry(variable).or_default().push(name));
+    }
+    let warning = |(variable, hosts): (&String, Vec<&String>)| {
+        problem(format!("Ansible takes {variable} from elsewhere than the settings"))
+            .with([env.layers.place(&["vars", variable]), format!("group_vars or host_vars of {}", names::list(hosts))])
+            .hint("keep it in one place, or Terraform and Ansible may disagree")
+    };
+    by_variable.into_iter().map(warning).collect()
+}

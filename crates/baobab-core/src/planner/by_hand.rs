@@ -1,0 +1,98 @@
+//! The plan of `tf`. It is the user's own hand, so all that is judged is whose state it would change.
+
+use std::collections::BTreeSet;
+
+use super::{evidence, open};
+use crate::error::{Result, problem};
+use crate::execute::Run;
+use crate::plan::{ByHand, Plan, Purpose, StackFacts, Step};
+use crate::request::Scope;
+use crate::stacks::{StackRun, Stacks, by_hand, facts, hosts};
+use crate::terraform::backend::Backend;
+use crate::terraform::{Arguments, Changes, Mode, State};
+use crate::{files, names};
+
+pub async fn plan(run: &mut Run<'_>, args: &[String], scope: &Scope) -> Result<Plan> {
+    let (env, typed) = (&run.session.env, Arguments::parse(args));
+    let chosen: Vec<_> = run.stacks.runs.iter().filter(|stack| stack.chosen).map(|stack| stack.root.stack).collect();
+    let [stack] = chosen[..] else {
+        let hint = format!("pass --stack with one of {}", names::list(env.stacks.iter().map(|stack| &stack.name)));
+        return Err(problem(format!("{} has several stacks", env.name)).hint(hint).into());
+    };
+    if typed.leaves_own_state() {
+        let hint = "choose a root with --stack, and a backend in the settings";
+        return Err(problem("that would leave the environment's own state").hint(hint).refusal());
+    }
+    let purpose = Purpose::ByHand { changes_state: typed.changes_state() };
+    open::judge_files(&run.stacks, &purpose, scope)?;
+    let gives_input = |name: &str| typed.wants_variables() && stack.inputs.values().any(|(from, _)| from == name);
+    for other in env.stacks.iter().map(|other| &other.name) {
+        if gives_input(other) || (*other == stack.name && typed.wants_init()) {
+            open::initialise(run, other, scope).await?;
+        }
+    }
+    let stacks = &mut run.stacks;
+    stacks.read_states(|other| gives_input(other.name())).await?;
+
+    let (mends, applies) = (typed.mends(), typed.applies());
+    let mut step = ByHand { stack: stack.name.clone(), args: args.into(), mends, applies, ..ByHand::default() };
+    if typed.changes_state() {
+        examine(stacks, &typed, scope, &mut step).await?;
+    }
+    Ok(Plan::new(purpose, evidence::of(stacks, scope)?, vec![Step::ByHand(step)]))
+}
+
+/// Reads the states that the command would change, and finds out what it would import.
+async fn examine(stacks: &mut Stacks<'_>, typed: &Arguments, scope: &Scope, step: &mut ByHand) -> Result<()> {
+    let root = &stacks.run(&step.stack).root;
+    let plan_file = typed.plan_file(&root.stack.dir);
+    // Before an `init`, Terraform's data folder may know another backend, or none.
+    let state = if typed.wants_init() { root.state().await } else { root.state_at(&root.backend).await };
+    match state {
+        Ok(state) => stacks.run_mut(&step.stack).saw(state),
+        Err(error) if step.mends => drop(error.unless_interrupted()?),
+        Err(error) => return Err(error),
+    }
+    if step.applies
+        && plan_file.is_none()
+        && stacks.run(&step.stack).state().is_some_and(|state| !state.id.lineage.is_empty())
+    {
+        let evidence = evidence::of(stacks, scope)?;
+        open::make_fit(stacks, &evidence).await?;
+    }
+    // A generated inventory that can't be read only makes the names less sure.
+    hosts::name_machines(stacks, []).ok();
+
+    let run = stacks.run(&step.stack);
+    step.reaches = other_states(stacks, run, typed).await?;
+    let imports = |changes: &Changes| -> BTreeSet<String> {
+        let imported = changes.resources.iter().filter(|resource| resource.imports && !resource.goes());
+        imported.map(|resource| resource.address.clone()).collect()
+    };
+    step.imports = match plan_file {
+        Some(file) => {
+            let changes = run.root.show(&file).await?;
+            let is_own = run.state().is_some_and(|state| changes.start_from(state));
+            step.foreign_plan = (!is_own).then(|| stacks.session.env.lab.show(&files::tidy(&file)));
+            Some(imports(&changes))
+        }
+        None if step.applies && run.root.source.may_import => {
+            let mode = Mode { variables: typed.variables(), ..Mode::default() };
+            run.root.plan(&mode, &by_hand::inputs(stacks, run, typed)?).await.ok().as_ref().map(imports)
+        }
+        None => Some(BTreeSet::new()),
+    };
+    Ok(())
+}
+
+async fn other_states(stacks: &Stacks<'_>, run: &StackRun<'_>, typed: &Arguments) -> Result<Vec<StackFacts>> {
+    let (session, mut reached) = (stacks.session, Vec::new());
+    for file in typed.state_files(&run.root.stack.dir) {
+        let place = Backend::in_file(&session.env.lab, &file).place();
+        reached.push(facts::with_state(session, run, place, State::read(&file).ok().as_ref()));
+    }
+    if let Some(old) = run.root.former_backend()?.filter(|_| !typed.wants_init()) {
+        reached.push(facts::with_state(session, run, old.place(), run.root.state_at(&old).await.ok().as_ref()));
+    }
+    Ok(reached)
+}

@@ -1,0 +1,142 @@
+//! Asks the tools what is so, and makes a [`Plan`] of it.
+
+pub mod by_hand;
+pub mod deploy;
+pub mod destroy;
+pub mod evidence;
+mod migration;
+mod notes;
+pub mod offline;
+mod open;
+mod power;
+pub mod reassign;
+pub mod rebuild;
+mod round;
+pub mod saved;
+pub mod snapshots;
+
+use std::collections::BTreeSet;
+
+pub use open::{Opening, judge_states, open};
+
+use crate::configure::preview::Outlook;
+use crate::desired::{Asking, Desired, checks};
+use crate::error::{Kind, Result, fail_on};
+use crate::execute::{Run, execute};
+use crate::plan::{Plan, Purpose, consent};
+use crate::request::Scope;
+use crate::stacks::{Stacks, claims, hosts, planning};
+use power::Power;
+use round::Round;
+use saved::Saved;
+
+/// Plans `up`, round by round.
+pub struct Planner<'s> {
+    scope: &'s Scope,
+    snapshot: bool,
+    /// The first round, where it was planned earlier.
+    saved: Option<Saved>,
+    /// What the last round expects of the hosts. None before the first.
+    outlook: Option<Outlook>,
+}
+
+impl<'s> Planner<'s> {
+    pub fn new(scope: &'s Scope) -> Self {
+        Self { scope, snapshot: false, saved: None, outlook: None }
+    }
+
+    pub fn for_up(scope: &'s Scope, saved: Option<Saved>, snapshot: bool) -> Self {
+        Self { saved, snapshot, ..Self::new(scope) }
+    }
+
+    pub async fn next_round(&mut self, run: &mut Run<'_>) -> Result<Option<Plan>> {
+        if self.outlook.is_some() && !run.stacks.is_waiting() {
+            return Ok(None);
+        }
+        self.round(run).await.map(Some)
+    }
+
+    pub async fn round(&mut self, run: &mut Run<'_>) -> Result<Plan> {
+        let (desired, power) = match self.saved.take() {
+            Some(saved) => saved.load(&mut run.stacks).await?,
+            None => plan_afresh(&mut run.stacks, self.scope).await?,
+        };
+        let is_first = self.outlook.is_none();
+        let round = Round { purpose: Purpose::Up, power, only: None, is_first, snapshot: is_first && self.snapshot };
+        let (plan, outlook) = round.plan(&run.stacks, &desired, self.scope).await?;
+        (run.desired, self.outlook) = (Some(desired), Some(outlook));
+        Ok(plan)
+    }
+
+    pub fn into_outlook(self) -> Outlook {
+        self.outlook.unwrap_or_default()
+    }
+}
+
+async fn plan_afresh(stacks: &mut Stacks<'_>, scope: &Scope) -> Result<(Desired, Power)> {
+    let session = stacks.session;
+    let is_judged = stacks.runs.iter().all(|run| run.state().is_some());
+    let (planned, guests) = tokio::join!(planning::plan(stacks), power::guests_early(session));
+    if let Err(mut error) = planned {
+        // What is wrong with the playbooks should not take another round to find.
+        if error.kind == Kind::Failed
+            && let Ok(desired) = Desired::as_written(session, asking(scope)).await
+        {
+            error.problems.extend(checks::playbook_problems(&desired, session));
+        }
+        return Err(error);
+    }
+    if !is_judged {
+        judge_states(stacks, &Purpose::Up, scope)?;
+    }
+    let mut desired = draw_checked(stacks, scope).await?;
+    let power = Power::read(stacks, &desired, guests?).await?;
+    if !power.missing.is_empty() {
+        for missing in power.missing.values() {
+            stacks.run_mut(&missing.stack).mode.replace.push(missing.address.clone());
+        }
+        planning::plan(stacks).await?;
+        desired = draw_checked(stacks, scope).await?;
+    }
+    Ok((desired, power))
+}
+
+fn asking(scope: &Scope) -> Asking<'_> {
+    Asking { limit: scope.limit.as_deref(), playbook: None }
+}
+
+/// The lab as the stacks now describe it. Each machine is given its host.
+pub async fn draw(stacks: &mut Stacks<'_>, scope: &Scope) -> Result<Desired> {
+    let desired =
+        Desired::of(stacks.session, hosts::gather(stacks)?, stacks.public_key.as_deref(), asking(scope)).await?;
+    hosts::name_machines(stacks, desired.survey.hosts.keys())?;
+    Ok(desired)
+}
+
+async fn draw_checked(stacks: &mut Stacks<'_>, scope: &Scope) -> Result<Desired> {
+    let desired = draw(stacks, scope).await?;
+    fail_on(checks::problems(&desired, stacks.session, scope))?;
+    Ok(desired)
+}
+
+/// Once a command has had its consent, the states that it leaves are recorded as this environment's.
+pub fn record_states(stacks: &Stacks<'_>, scope: &Scope) -> Result<()> {
+    claims::note(stacks, &evidence::of(stacks, scope)?, true)
+}
+
+/// The lab once nothing is unknown. What the applies have revealed is checked, and may need consent of its own.
+pub async fn desired(run: &mut Run<'_>, scope: &Scope) -> Result<Desired> {
+    record_states(&run.stacks, scope)?;
+    if let Some(desired) = run.desired.take() {
+        return Ok(desired);
+    }
+    let desired = draw_checked(&mut run.stacks, scope).await?;
+    let zone_losses = evidence::zone_losses(run.session, &desired, scope, BTreeSet::new());
+    if !zone_losses.is_empty() {
+        let evidence = crate::plan::Evidence { zone_losses, ..evidence::of(&run.stacks, scope)? };
+        let plan = Plan::new(Purpose::Generate, evidence, Vec::new());
+        let approved = consent::ask(plan, &mut run.given, run.session.reporter).await?;
+        execute(run, approved).await?;
+    }
+    Ok(desired)
+}

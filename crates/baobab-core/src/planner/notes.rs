@@ -1,0 +1,70 @@
+//! What a plan says besides its changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::ansible::inputs;
+use crate::desired::Desired;
+use crate::error::problem;
+use crate::event::{Action, Change, Plan, Problem};
+use crate::plan::Apply;
+use crate::request::Scope;
+use crate::session::Session;
+use crate::{git, names};
+
+pub fn dns_outage(applies: &[Apply], desired: &Desired) -> Option<Problem> {
+    let resources = applies.iter().flat_map(|apply| &apply.resources);
+    let down = resources.filter(|resource| resource.effects.goes_down || resource.action == Action::Replace);
+    let down: BTreeSet<&str> = down.filter_map(|resource| resource.old_host()).collect();
+    let existing = desired.zones.servers.iter().map(|server| server.name.as_str());
+    let servers: Vec<&str> = existing
+        .filter(|name| {
+            down.contains(name) || desired.written.fleet.contains_key(*name) || !desired.hosts.fleet.contains_key(*name)
+        })
+        .collect();
+    let outage = problem(format!("all DNS servers go down at once: {}", names::list(&servers)));
+    let outage = outage.hint("the lab has no names meanwhile; to avoid that, change one server at a time");
+    (!servers.is_empty() && servers.iter().all(|server| down.contains(server))).then_some(outage)
+}
+
+/// `known` hosts are accounted for by the plan.
+pub fn adoptions(session: &Session<'_>, desired: &Desired, scope: &Scope, known: &BTreeSet<String>) -> Option<Problem> {
+    let (journal, forced) = (session.journal(), &scope.bootstrap);
+    let is_unknown =
+        |host: &String| !journal.hosts.contains_key(host) && !known.contains(host) && !forced.contains(host);
+    let adopted: Vec<String> = desired.ours(&session.env, &journal).into_iter().filter(is_unknown).collect();
+    let note = problem(format!("already in the state, so adopted without bootstrap: {}", names::list(&adopted)));
+    Some(note.hint(format!("if one needs it, pass --bootstrap {}", adopted.first()?)))
+}
+
+/// In a protected environment, the playbooks and variables that differ from those of the last good run.
+pub async fn add_edits(session: &Session<'_>, desired: &Desired, plan: &mut Plan) {
+    let env = &session.env;
+    if !env.protected {
+        return;
+    }
+    let (now, last_good) =
+        (inputs::all_files(env, &desired.survey).digests(&env.lab.root), session.journal().last_good.clone());
+    let committed = git::committed(&session.runner, &env.lab.root).await;
+    let standing = |file: &str| match &committed {
+        Some(committed) if committed.contains(file) => "committed",
+        Some(_) => "NOT COMMITTED",
+        None => "not in git",
+    };
+    let before: BTreeMap<String, String> = last_good.unwrap_or_else(|| {
+        plan.notes.push(problem(
+            "this machine has no good run to compare with, so only files that are not committed are listed",
+        ));
+        now.iter()
+            .filter(|(file, _)| standing(file) != "NOT COMMITTED")
+            .map(|(file, digest)| (file.clone(), digest.clone()))
+            .collect()
+    });
+    let edit = |file: &String| match (before.get(file), now.get(file)) {
+        (old, new) if old == new => None,
+        (_, None) => Some(Change::new(Action::Delete, file, "")),
+        (old, _) => {
+            Some(Change::new(if old.is_some() { Action::Update } else { Action::Create }, file, standing(file)))
+        }
+    };
+    plan.edits = before.keys().chain(now.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(edit).collect();
+}

@@ -1,0 +1,77 @@
+//! The most that can be known with no credentials and no contact.
+
+use super::evidence;
+use crate::desired::Desired;
+use crate::error::{Result, gather, problem};
+use crate::event::Problem;
+use crate::plan::{Purpose, guards, ownership};
+use crate::request::Scope;
+use crate::session::Session;
+use crate::stacks::{Stacks, planning};
+
+pub struct OfflinePlan {
+    pub desired: Desired,
+    /// What is wrong with the Terraform side.
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+    /// What could not be looked at.
+    pub unchecked: Vec<Problem>,
+}
+
+/// Stacks that need no provider and no remote state are planned. For the others, the generated inventory
+/// stands in.
+pub async fn plan(session: &Session<'_>) -> Result<OfflinePlan> {
+    let (env, scope) = (&session.env, Scope::default());
+    let mut stacks = Stacks::load(session, &[]).await?;
+    let mut evidence = evidence::of(&stacks, &scope)?;
+    // Each environment's own check reports its settings.
+    evidence.broken.clear();
+    let mut results = vec![stacks.check_backends(), guards::check(&Purpose::Up, &evidence, &[])];
+    let mut unchecked = Vec::new();
+    for stack in &env.stacks {
+        results.push(stacks.run(&stack.name).root.check_syntax().await);
+        let why_not = match plan_one(&mut stacks, &stack.name).await {
+            Ok(Some(why_not)) => why_not,
+            planned => {
+                results.push(planned.map(drop));
+                continue;
+            }
+        };
+        let (run, name) = (stacks.run_mut(&stack.name), &env.name);
+        let hint =
+            format!("its hosts are taken from the generated inventory, if any; `baobab plan {name}` checks the rest");
+        unchecked.push(problem(format!("{} was not planned: {why_not}", run.root.place())).hint(hint));
+        run.wait(why_not.into());
+    }
+    let problems = match gather(results) {
+        Ok(_) => Vec::new(),
+        Err(error) => error.unless_interrupted()?.problems,
+    };
+    let names = env.lab.names();
+    let mut warnings = ownership::orphans(&evidence.claims, |env| names.contains(env));
+    warnings.extend(stacks.runs.iter().flat_map(|run| run.root.shadowed()));
+    Ok(OfflinePlan { desired: super::draw(&mut stacks, &scope).await?, problems, warnings, unchecked })
+}
+
+/// Plans a stack, or says why it can't be.
+async fn plan_one(stacks: &mut Stacks<'_>, name: &str) -> Result<Option<&'static str>> {
+    let run = stacks.run(name);
+    let after_unplanned = run.root.stack.needs().into_iter().any(|name| stacks.run(name).changes().is_none());
+    let inputs = if after_unplanned { None } else { planning::inputs_of(stacks, run)?.ok() };
+    let inputs = match inputs {
+        _ if run.root.source.reaches_out => {
+            return Ok(Some("that needs a provider, a module or a state from elsewhere"));
+        }
+        _ if !run.root.unconfigured().is_empty() => return Ok(Some("some of its variables have no value here")),
+        None => return Ok(Some("its inputs are not known")),
+        Some(inputs) => inputs,
+    };
+    let run = stacks.run_mut(name);
+    run.mode.offline = true;
+    run.root.init_if_needed().await?;
+    let changes = run.root.plan(&run.mode, &inputs).await?;
+    // A stack that needs this one must tell an output that is null from one that is not there yet.
+    run.root.state().await.into_iter().for_each(|state| run.saw(state));
+    run.take_plan(changes, inputs);
+    Ok(None)
+}

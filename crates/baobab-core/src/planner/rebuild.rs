@@ -1,0 +1,91 @@
+//! The plans of `rebuild`: one for consent that holds every host, and then one for each host's turn.
+
+use std::collections::BTreeSet;
+
+use super::power::Power;
+use super::round::Round;
+use super::{draw_checked, evidence, power};
+use crate::config::Hook;
+use crate::error::{Result, gather, problem};
+use crate::execute::Run;
+use crate::names;
+use crate::plan::{Plan, Purpose, Step};
+use crate::request::Scope;
+use crate::stacks::{Stacks, facts, hosts, planning, steps};
+use crate::terraform::Mode;
+
+/// A host's machine.
+pub struct Target {
+    pub host: String,
+    stack: String,
+    address: String,
+}
+
+fn purpose(targets: &[Target]) -> Purpose {
+    Purpose::Rebuild(targets.iter().map(|target| (target.stack.clone(), target.address.clone())).collect())
+}
+
+/// In the order typed, each once.
+pub fn find(stacks: &mut Stacks<'_>, typed: &[String]) -> Result<Vec<Target>> {
+    hosts::name_machines(stacks, typed)?;
+    let (things, mut seen) = (facts::things(stacks), BTreeSet::new());
+    let find = |host: &String| {
+        let own: Vec<_> = things.iter().filter(|thing| thing.host.as_ref() == Some(host)).collect();
+        match own[..] {
+            [one] => Ok(Target { host: host.clone(), stack: one.stack.clone(), address: one.address.clone() }),
+            [] => Err(problem(format!("the state has no machine for {host}"))
+                .hint(names::suggestion(host, things.iter().filter_map(|thing| thing.host.as_ref())))
+                .into()),
+            _ => Err(problem(format!("several machines are called {host}"))
+                .with(own.iter().map(|thing| &thing.address))
+                .hint("give each a name of its own, or taint the one that is meant with `baobab tf`")
+                .refusal()),
+        }
+    };
+    gather(typed.iter().filter(|host| seen.insert(*host)).map(find))
+}
+
+/// Plans the stacks of these machines, to replace them, and no other stack.
+async fn replan(stacks: &mut Stacks<'_>, targets: &[Target], narrowly: bool) -> Result<()> {
+    for run in &mut stacks.runs {
+        let own = targets.iter().filter(|target| target.stack == run.name());
+        let replace: Vec<String> = own.map(|target| target.address.clone()).collect();
+        let targets = if narrowly { replace.clone() } else { Vec::new() };
+        run.reopen(!replace.is_empty(), Mode { replace, targets, ..Mode::default() });
+    }
+    planning::plan(stacks).await?;
+    if stacks.is_waiting() {
+        let waits = problem("one of these hosts' stacks waits for another's");
+        return Err(waits.hint("rebuild them in separate runs").refusal());
+    }
+    Ok(())
+}
+
+pub async fn whole(run: &mut Run<'_>, targets: &[Target]) -> Result<Plan> {
+    let scope = Scope::default();
+    replan(&mut run.stacks, targets, false).await?;
+    let desired = draw_checked(&mut run.stacks, &scope).await?;
+    let only = Some(targets.iter().map(|target| target.host.clone()).collect());
+    let round = Round { purpose: purpose(targets), power: Power::default(), only, is_first: true, snapshot: false };
+    Ok(round.plan(&run.stacks, &desired, &scope).await?.0)
+}
+
+/// The turn of the host at `index`. A later host may have a change pending anyway, which must wait for its own.
+pub async fn turn(stacks: &mut Stacks<'_>, targets: &[Target], index: usize) -> Result<Plan> {
+    let (own, later) = (&targets[index..=index], &targets[index + 1..]);
+    replan(stacks, own, false).await?;
+    let touches = |target: &Target| {
+        let changes = stacks.run(&target.stack).changes();
+        changes.is_some_and(|changes| changes.changed().any(|resource| resource.address == target.address))
+    };
+    if later.iter().any(touches) {
+        replan(stacks, own, true).await?;
+    }
+    hosts::name_machines(stacks, targets.iter().map(|target| &target.host))?;
+    let mut evidence = evidence::of(stacks, &Scope::default())?;
+    evidence.doubts = power::doubts(stacks).await?;
+    let mut steps = if index == 0 { vec![Step::Hook(Hook::BeforeUp)] } else { Vec::new() };
+    steps.extend(steps::applies(stacks)?.into_iter().map(Step::Apply));
+    steps.push(Step::Hook(Hook::AfterApply));
+    Ok(Plan::new(purpose(own), evidence, steps))
+}

@@ -1,0 +1,129 @@
+//! One round of `up` or `rebuild` as one plan: VMs, inventory, DNS and playbooks.
+
+use std::collections::BTreeSet;
+
+use super::power::{self, Power};
+use super::{evidence, notes, snapshots};
+use crate::config::{Hook, Stage};
+use crate::configure::preview::Outlook;
+use crate::configure::{Circumstances, HostSelection};
+use crate::desired::{Desired, diff};
+use crate::error::{Result, problem};
+use crate::event::{self, Action, Change};
+use crate::names;
+use crate::plan::{Apply, Plan, Purpose, Step};
+use crate::request::Scope;
+use crate::stacks::{Stacks, steps};
+use crate::store::journal::{IntentKind, Journal};
+
+pub struct Round {
+    pub purpose: Purpose,
+    pub power: Power,
+    /// The hosts of a rebuild, in their order.
+    pub only: Option<Vec<String>>,
+    pub is_first: bool,
+    pub snapshot: bool,
+}
+
+/// The hosts that applies mean to change, by how.
+#[derive(Default)]
+struct Changing {
+    fresh: BTreeSet<String>,
+    updated: BTreeSet<String>,
+    /// Their new names.
+    renamed: BTreeSet<String>,
+    /// Those that are owed a bootstrap under their old name.
+    renamed_bare: BTreeSet<String>,
+    all: BTreeSet<String>,
+}
+
+impl Changing {
+    fn of(applies: &[Apply], journal: &Journal) -> Self {
+        let mut changing = Self::default();
+        for intent in applies.iter().flat_map(|apply| &apply.intents) {
+            let host = || intent.host.clone();
+            changing.all.insert(host());
+            match &intent.kind {
+                IntentKind::Create | IntentKind::Replace => drop(changing.fresh.insert(host())),
+                IntentKind::Update | IntentKind::RenewKeys => drop(changing.updated.insert(host())),
+                IntentKind::RenameFrom(old) => {
+                    changing.all.insert(old.clone());
+                    changing.renamed.extend(journal.hosts.contains_key(old).then(host));
+                    changing.renamed_bare.extend(journal.needs_bootstrap(old).then(host));
+                }
+                IntentKind::Delete => {}
+            }
+        }
+        changing
+    }
+}
+
+impl Round {
+    /// For stacks that have been planned, and a desired lab that has been checked.
+    pub async fn plan(self, stacks: &Stacks<'_>, desired: &Desired, scope: &Scope) -> Result<(Plan, Outlook)> {
+        let (session, env) = (stacks.session, &stacks.session.env);
+        let applies = steps::applies(stacks)?;
+        let changing = Changing::of(&applies, &session.journal());
+        let stopped: BTreeSet<String> = self.power.stopped.keys().cloned().collect();
+        let given = Circumstances {
+            only: self.only.as_ref().map(|hosts| hosts.iter().cloned().collect()),
+            fresh: &changing.fresh | &changing.renamed_bare,
+            restarting: &changing.updated | &stopped,
+        };
+        let selection = HostSelection::new(env, &session.journal(), desired, scope, &given);
+
+        let mut shown = event::Plan {
+            resources: waiting(stacks),
+            inventory: diff::inventory_changes(desired, env),
+            dns: diff::dns_changes(desired, env),
+            playbooks: selection.describe(env, desired),
+            ..event::Plan::default()
+        };
+        shown.notes.extend(match &self.only {
+            Some(hosts) if hosts.len() > 1 => Some(problem(format!("one at a time: {}", names::list(hosts)))),
+            _ => notes::dns_outage(&applies, desired),
+        });
+        shown.notes.extend(notes::adoptions(session, desired, scope, &(&changing.fresh | &changing.renamed)));
+        shown.notes.extend(selection.reasons());
+        if env.dns.is_none() {
+            shown.notes.push(problem("DNS is skipped: the settings have no dns key"));
+        }
+        notes::add_edits(session, desired, &mut shown).await;
+
+        let mut evidence = evidence::of(stacks, scope)?;
+        evidence.proofs.absent = self.power.absent;
+        evidence.doubts = power::doubts(stacks).await?;
+        evidence.zone_losses = evidence::zone_losses(session, desired, scope, changing.all);
+
+        let mut steps = Vec::new();
+        if self.is_first {
+            steps.push(Step::Hook(Hook::BeforeUp));
+        }
+        if self.snapshot {
+            let configured = &selection.hosts[&Stage::Bootstrap] | &selection.hosts[&Stage::Site];
+            let staying = &(&configured | &changing.updated) - &changing.fresh;
+            steps.extend(snapshots::before_up(stacks, desired, &staying).await?.map(Step::Snapshot));
+        }
+        if self.is_first && !scope.bootstrap.is_empty() {
+            steps.push(Step::OweBootstrap(scope.bootstrap.clone()));
+        }
+        if !stopped.is_empty() {
+            steps.push(Step::Start(self.power.stopped));
+        }
+        steps.extend(applies.into_iter().map(Step::Apply));
+        if !stacks.is_waiting() {
+            steps.push(Step::Hook(Hook::AfterApply));
+        }
+        let outlook = Outlook { selection, fresh: changing.fresh, stopped };
+        Ok((Plan::new(self.purpose, evidence, steps).showing(shown), outlook))
+    }
+}
+
+fn waiting(stacks: &Stacks<'_>) -> Vec<Change> {
+    let waiting = stacks.runs.iter().filter_map(|run| Some((run.name(), run.waits_for()?)));
+    let line = |(name, why): (&str, &str)| Change {
+        stack: Some(name.into()),
+        ..Change::new(Action::Unknown, format!("stack:{name}"), why)
+    };
+    waiting.map(line).collect()
+}

@@ -1,0 +1,222 @@
+//! The plans that take or delete snapshots, or roll back. They need no state, whose server may be what is broken.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::evidence;
+use crate::config::PlatformKind;
+use crate::desired::{Asking, Desired};
+use crate::error::{Result, fail_on, problem};
+use crate::event::Problem;
+use crate::execute::NO_GUARD;
+use crate::fleet::{Fleet, Host};
+use crate::names;
+use crate::plan::{DeleteSnapshot, Guest, Plan, Purpose, Rollback, Step, TakeSnapshot};
+use crate::platform::{self, AUTOMATIC, Platform};
+use crate::request::Scope;
+use crate::session::Session;
+use crate::stacks::Stacks;
+
+/// Some hosts' guests.
+pub struct Targets<'a> {
+    session: &'a Session<'a>,
+    pub platform: Platform<'a>,
+    pub guests: BTreeMap<String, Guest>,
+    fleet: Fleet,
+}
+
+fn stamp() -> String {
+    jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string()
+}
+
+impl<'a> Targets<'a> {
+    /// The named hosts, or all that are managed.
+    pub async fn find(session: &'a Session<'a>, named: &[String]) -> Result<Self> {
+        let env = &session.env;
+        let mut fleet = match env.generate {
+            true => session.written()?.fleet.clone(),
+            false => Desired::as_written(session, Asking::default()).await?.machines(env),
+        };
+        let unknown = named.iter().filter(|host| !fleet.contains_key(host.as_str()));
+        let hint = |host: &str| names::suggestion(host, fleet.keys().map(|name| &**name));
+        fail_on(unknown.map(|host| problem(format!("{} has no host {host}", env.name)).hint(hint(host))).collect())?;
+        fleet.retain(|name, host| if named.is_empty() { host.managed } else { named.contains(&name.to_string()) });
+        let targets = Self::among(session, fleet, |_| env.generate || !named.is_empty()).await?;
+        if targets.guests.is_empty() {
+            let none = problem(format!("{} has no machines", env.name));
+            return Err(none.hint(format!("`baobab up {}` makes them", env.name)).into());
+        }
+        Ok(targets)
+    }
+
+    /// A user's own inventory may well have hosts that are no guests; `is_guest` says which must be.
+    async fn among(session: &'a Session<'a>, fleet: Fleet, is_guest: impl Fn(&str) -> bool) -> Result<Self> {
+        let platform = session.platform().await?;
+        let (all, mut guests) = (platform.guests().await?, BTreeMap::new());
+        let (mut missing, mut passed_over, mut problems) = (Vec::new(), Vec::new(), Vec::new());
+        for (name, host) in &fleet {
+            match platform.guests_of(name, host, &all)[..] {
+                [guest] => drop(guests.insert(name.to_string(), guest.clone())),
+                [] if is_guest(name) => missing.push(name),
+                [] => passed_over.push(name),
+                // A wrong guess could roll back a stranger.
+                ref several => problems.push(
+                    problem(format!("several guests are called {name}, so baobab can't tell which is meant"))
+                        .with(several.iter().map(|guest| format!("{} on {}", guest.id, guest.node)))
+                        .hint("rename the others, or give the host's entry in the output its vm_id"),
+                ),
+            }
+        }
+        if !missing.is_empty() {
+            let hint = "check that the token can see them, or name the other hosts with --host";
+            problems.push(problem(format!("the platform has no machine for {}", names::list(missing))).hint(hint));
+        }
+        fail_on(problems)?;
+        if !passed_over.is_empty() {
+            let hosts = names::list(passed_over);
+            session.reporter.warn(problem(format!("left out, since no guest has their name: {hosts}")));
+        }
+        Ok(Self { session, platform, guests, fleet })
+    }
+
+    async fn having(&self, name: &str) -> Result<Vec<String>> {
+        let mut hosts = Vec::new();
+        for (host, guest) in &self.guests {
+            if self.platform.snapshots(guest).await?.iter().any(|snapshot| snapshot.name == name) {
+                hosts.push(host.clone());
+            }
+        }
+        Ok(hosts)
+    }
+
+    /// Keeps the hosts that have the snapshot. Each of the `named` ones must.
+    async fn narrow_to(&mut self, name: &str, named: &[String]) -> Result<()> {
+        let having = self.having(name).await?;
+        let lacking: Vec<&String> = self.guests.keys().filter(|host| !having.contains(host)).collect();
+        let without = problem(format!("there is no snapshot {name} of {}", names::list(&lacking)));
+        if having.is_empty() || (!named.is_empty() && !lacking.is_empty()) {
+            return Err(without
+                .hint(format!("`baobab snapshot list {}` shows those that there are", self.session.env.name))
+                .into());
+        }
+        if !lacking.is_empty() {
+            self.session.reporter.note(without);
+        }
+        self.guests.retain(|host, _| having.contains(host));
+        Ok(())
+    }
+
+    async fn to_take(&self, name: String, automatic: bool) -> Result<TakeSnapshot> {
+        let having = self.having(&name).await?;
+        if !having.is_empty() {
+            let taken = problem(format!("there is already a snapshot {name} of {}", names::list(having)));
+            return Err(taken.hint("choose another name").into());
+        }
+        Ok(TakeSnapshot { name, guests: self.guests.clone(), automatic })
+    }
+
+    async fn plan(&self, stacks: &Stacks<'_>, step: Step) -> Result<Plan> {
+        let mut evidence = evidence::of(stacks, &Scope::default())?;
+        evidence.others_guests = self.listed_by_others();
+        if matches!(step, Step::Rollback(_)) {
+            evidence.strangers = self.strangers().await;
+        }
+        Ok(Plan::new(Purpose::Snapshots, evidence, vec![step]))
+    }
+
+    fn listed_by_others(&self) -> Vec<Problem> {
+        let (env, mut problems) = (&self.session.env, Vec::new());
+        for other in self.session.others().readable.iter().filter(|other| platform::share_cluster([env, other])) {
+            let written =
+                self.session.written_of(other).ok().filter(|written| written.written_for_other(other).is_none());
+            let theirs = written.iter().flat_map(|written| &written.fleet).filter(|(_, host)| host.managed);
+            let ids: BTreeSet<String> = theirs.filter_map(|(_, host)| host.vm_id()).collect();
+            for (host, guest) in self.guests.iter().filter(|(_, guest)| ids.contains(&guest.id)) {
+                let claimed = problem(format!("the guest {}, taken for {host}, belongs to {}", guest.id, other.name));
+                problems.push(claimed.hint(format!("`baobab inventory {}` lists the hosts that it has now", env.name)));
+            }
+        }
+        problems
+    }
+
+    /// The inventory may be older than the cluster, and an id may have gone to another guest since. A guest that
+    /// doesn't bear its host's name is the host's only if a state says so.
+    async fn strangers(&self) -> BTreeSet<String> {
+        let is_doubtful = |(name, guest): &(&String, &Guest)| {
+            self.session.env.platform.kind == PlatformKind::Proxmox
+                && !bears_name(guest, name, &self.fleet[name.as_str()])
+        };
+        let mut doubtful: Vec<_> = self.guests.iter().filter(is_doubtful).collect();
+        if !doubtful.is_empty()
+            && let Ok(mut stacks) = Stacks::load(self.session, &[]).await
+            && stacks.read_states(|_| true).await.is_ok()
+        {
+            for machine in stacks.runs.iter_mut().flat_map(|run| run.old_machines()) {
+                doubtful.retain(|(_, guest)| {
+                    machine.vm_id.as_ref() != Some(&guest.id) || !machine.names.contains(&guest.name)
+                });
+            }
+        }
+        doubtful.into_iter().map(|(host, _)| host.clone()).collect()
+    }
+}
+
+fn bears_name(guest: &Guest, name: &str, host: &Host) -> bool {
+    let mut own = ["name", "hostname"].into_iter().filter_map(|key| host.fact(key)).chain([name.into()]);
+    own.any(|own| own.eq_ignore_ascii_case(&guest.name))
+}
+
+pub async fn create(stacks: &Stacks<'_>, name: Option<&str>, hosts: &[String]) -> Result<Plan> {
+    let name = name.map_or_else(|| format!("baobab-{}", stamp()), String::from);
+    let is_proper =
+        names::is_word(&name) && (2..=40).contains(&name.len()) && name.starts_with(|c: char| c.is_ascii_alphabetic());
+    if !is_proper || name == "current" || name.starts_with(AUTOMATIC) {
+        let hint = format!("use 2 to 40 letters, digits, - and _, starting with a letter but not with {AUTOMATIC}");
+        return Err(problem(format!("{name:?} can't be a snapshot's name")).hint(hint).into());
+    }
+    let targets = Targets::find(stacks.session, hosts).await?;
+    targets.plan(stacks, Step::Snapshot(targets.to_take(name, false).await?)).await
+}
+
+pub async fn delete(stacks: &Stacks<'_>, name: &str, hosts: &[String]) -> Result<Plan> {
+    let mut targets = Targets::find(stacks.session, hosts).await?;
+    targets.narrow_to(name, hosts).await?;
+    targets
+        .plan(stacks, Step::DeleteSnapshot(DeleteSnapshot { name: name.into(), guests: targets.guests.clone() }))
+        .await
+}
+
+pub async fn roll_back(stacks: &Stacks<'_>, name: &str, hosts: &[String]) -> Result<Plan> {
+    let mut targets = Targets::find(stacks.session, hosts).await?;
+    targets.narrow_to(name, hosts).await?;
+    targets.plan(stacks, Step::Rollback(Rollback { name: name.into(), guests: targets.guests.clone() })).await
+}
+
+/// For `up --snapshot`: of the `staying` hosts, which are about to change. It takes all that it can, or fails.
+pub(super) async fn before_up(
+    stacks: &Stacks<'_>,
+    desired: &Desired,
+    staying: &BTreeSet<String>,
+) -> Result<Option<TakeSnapshot>> {
+    let (session, env) = (stacks.session, &stacks.session.env);
+    let mut fleet = desired.machines(env);
+    fleet.retain(|name, _| staying.contains(&**name));
+    if fleet.is_empty() {
+        session.reporter.skipped("snapshot", format!("no host that stays is about to change; {NO_GUARD}"));
+        return Ok(None);
+    }
+    // The state knows a machine's id where the inventory doesn't, and the id that it has now.
+    let mut made = BTreeSet::new();
+    for resource in stacks.changes().flat_map(|(_, changes)| &changes.resources) {
+        let (Some(name), Some(old)) = (resource.new_host(), &resource.old) else { continue };
+        made.insert(name);
+        if let (Some(host), Some(id)) = (fleet.get_mut(name), &old.vm_id) {
+            host.vm.insert("vm_id".into(), id.as_str().into());
+        }
+    }
+    let targets = Targets::among(session, fleet, |host| env.generate || made.contains(host)).await?;
+    if targets.guests.is_empty() {
+        let none = problem("--snapshot can take none: no host that is about to change is a guest of the platform");
+        return Err(none.hint("name each host as its guest is called, or leave out --snapshot").refusal());
+    }
+    targets.to_take(format!("{AUTOMATIC}{}", stamp()), true).await.map(Some)
+}

@@ -1,0 +1,175 @@
+//! Calls to Proxmox's HTTP API, over verified TLS, and the tasks that they start.
+
+use std::time::{Duration, Instant};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use ureq::tls::{PemItem, RootCerts, TlsConfig};
+
+use crate::config::Environment;
+use crate::error::{Error, Result, problem};
+use crate::process::Runner;
+use crate::terraform::Source;
+
+const LONGEST_TASK: Duration = Duration::from_secs(30 * 60);
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+pub fn escaped(text: &str) -> String {
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
+fn is_token(text: &str) -> bool {
+    let (name, secret) = text.split_once('=').unwrap_or_default();
+    let is_name = name.split_once('@').is_some_and(|(_, rest)| rest.contains('!'));
+    is_name && !secret.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
+pub struct Api<'a> {
+    runner: &'a Runner<'a>,
+    agent: ureq::Agent,
+    pub endpoint: String,
+    token: SecretString,
+}
+
+/// The API's address, as the settings or Terraform have it.
+pub fn endpoint(env: &Environment) -> Option<Value> {
+    let in_files = || env.stacks.iter().find_map(|stack| Some(Source::assigned(stack)?.remove("proxmox_endpoint")?.0));
+    let in_environment = |name: &str| std::env::var(name).ok().map(Value::from);
+    let variable = || {
+        in_files()
+            .or_else(|| in_environment("TF_VAR_proxmox_endpoint"))
+            .or_else(|| env.vars.get("proxmox_endpoint").cloned())
+    };
+    env.platform.endpoint.clone().map(Value::from).or_else(variable).or_else(|| in_environment("PROXMOX_VE_ENDPOINT"))
+}
+
+impl<'a> Api<'a> {
+    pub fn new(env: &Environment, runner: &'a Runner<'a>, token: Option<String>) -> Result<Self> {
+        let settings = &env.platform;
+        let endpoint = endpoint(env);
+        let Some(endpoint) =
+            endpoint.as_ref().and_then(Value::as_str).filter(|endpoint| endpoint.starts_with("https://"))
+        else {
+            let hint = "set proxmox_endpoint in terraform.tfvars, or platform.endpoint, to https://NODE:8006";
+            return Err(problem("there is no https address for Proxmox's API").hint(hint).into());
+        };
+        let token = token.ok_or_else(|| {
+            problem("there is no token for Proxmox's API")
+                .hint(format!("export {}=USER@REALM!ID=SECRET, or name it under secrets", settings.token_env))
+        })?;
+        if !is_token(&token) {
+            let hint = "give it as USER@REALM!ID=SECRET, on one line and with no PVEAPIToken= before it";
+            return Err(problem("the token for Proxmox's API is malformed").hint(hint).into());
+        }
+        let roots = match &settings.ca_file {
+            None => RootCerts::PlatformVerifier,
+            Some(file) => {
+                let pem = fs_err::read(file)?;
+                let items = ureq::tls::parse_pem(&pem).filter_map(std::result::Result::ok);
+                let certificates: Vec<_> = items
+                    .filter_map(|item| if let PemItem::Certificate(one) = item { Some(one) } else { None })
+                    .collect();
+                if certificates.is_empty() {
+                    let empty = problem(format!("{} holds no certificate", env.lab.show(file)));
+                    return Err(empty.hint("copy /etc/pve/pve-root-ca.pem from a node").into());
+                }
+                RootCerts::new_with_certs(&certificates)
+            }
+        };
+        let config = ureq::Agent::config_builder()
+            .tls_config(TlsConfig::builder().root_certs(roots).build())
+            .timeout_global(Some(settings.timeout))
+            .http_status_as_error(false)
+            .max_redirects(0);
+        let endpoint = endpoint.trim_end_matches('/').trim_end_matches("/api2/json").into();
+        Ok(Self { runner, agent: config.build().into(), endpoint, token: token.into() })
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value> {
+        self.call("GET", path, &[]).await
+    }
+
+    pub async fn list(&self, path: &str) -> Result<Vec<Value>> {
+        Ok(serde_json::from_value(self.get(path).await?)?)
+    }
+
+    async fn call(&self, method: &'static str, path: &str, form: &[(&'static str, &str)]) -> Result<Value> {
+        let (agent, url) = (self.agent.clone(), format!("{}/api2/json{path}", self.endpoint));
+        let authorization = format!("PVEAPIToken={}", self.token.expose_secret());
+        let form: Vec<(&str, String)> = form.iter().map(|(name, value)| (*name, value.to_string())).collect();
+        let exchange = tokio::task::spawn_blocking(move || {
+            let mut response = match method {
+                "POST" => agent.post(url).header("Authorization", authorization).send_form(form),
+                "DELETE" => agent.delete(url).header("Authorization", authorization).call(),
+                _ => agent.get(url).header("Authorization", authorization).call(),
+            }?;
+            Ok::<_, ureq::Error>((response.status(), response.body_mut().read_to_vec()?))
+        });
+        let reply = tokio::select! {
+            reply = exchange => reply.expect("a request doesn't panic"),
+            () = self.runner.reporter.interrupt.raised() => return Err(Error::interrupted()),
+        };
+        let (status, body) = reply.map_err(|error| {
+            let (what, hint) = match &error {
+                ureq::Error::Timeout(_) => ("did not answer in time", "check the node, or raise platform.timeout"),
+                _ if error.to_string().contains("certificate") => (
+                    "has a certificate that is not trusted",
+                    "copy /etc/pve/pve-root-ca.pem from a node, and name it in platform.ca_file",
+                ),
+                _ => ("can't be reached", "check the endpoint"),
+            };
+            problem(format!("Proxmox at {} {what}", self.endpoint)).at(error.to_string()).hint(hint)
+        })?;
+        let mut body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        if status.is_success() && body.is_object() {
+            return Ok(body["data"].take());
+        }
+        let refused = match status.as_u16() {
+            401 => problem("Proxmox refused the token (401)")
+                .hint("it has the form USER@REALM!ID=SECRET; check that it exists and has not expired"),
+            403 => problem("the token lacks a privilege (403)")
+                .hint("grant it to both the token and its user; `baobab doctor` lists what is missing"),
+            _ => problem(format!("Proxmox answered {status}")),
+        };
+        let errors = body["errors"].as_object().into_iter().flatten().map(|(name, text)| format!("{name}: {text}"));
+        Err(refused.at(format!("{method} {path}")).with(body["message"].as_str().map(str::trim)).with(errors).into())
+    }
+
+    /// Starts a task on a node and waits for its end.
+    pub async fn task(
+        &self,
+        method: &'static str,
+        node: &str,
+        path: &str,
+        form: &[(&'static str, &str)],
+    ) -> Result<()> {
+        let started = self.call(method, path, form).await?;
+        let id = started.as_str().ok_or_else(|| problem(format!("Proxmox started no task for {method} {path}")))?;
+        let lost = |error: Error| {
+            error
+                .problems
+                .into_iter()
+                .map(|problem| problem.at(format!("the task {id} may still be at work")))
+                .collect()
+        };
+        let (began, status) = (Instant::now(), format!("/nodes/{}/tasks/{}/status", escaped(node), escaped(id)));
+        loop {
+            let task = self.get(&status).await.map_err(|error| Error { kind: error.kind, problems: lost(error) })?;
+            match task["exitstatus"].as_str().filter(|_| task["status"] == "stopped") {
+                Some(end) if end == "OK" || end.starts_with("WARNINGS") => return Ok(()),
+                Some(end) => return Err(problem(format!("Proxmox's task failed: {end}")).into()),
+                None if began.elapsed() > LONGEST_TASK => {
+                    return Err(problem(format!("the task {id} is still at work after 30 minutes"))
+                        .hint("follow it in Proxmox")
+                        .into());
+                }
+                None => {
+                    self.runner
+                        .pause((began.elapsed() / 4).clamp(Duration::from_millis(100), Duration::from_secs(2)))
+                        .await?
+                }
+            }
+        }
+    }
+}

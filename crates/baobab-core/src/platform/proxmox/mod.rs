@@ -1,0 +1,158 @@
+//! Proxmox VE: VMs and LXC containers, across a cluster.
+
+mod api;
+mod checks;
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{Driver, Snapshot};
+use crate::config::{Environment, PlatformKind};
+use crate::error::{Result, problem};
+use crate::event::{Problem, Verdict};
+use crate::fleet::{Fleet, Host};
+use crate::machine::Needs;
+use crate::names;
+use crate::plan::Guest;
+use crate::process::Runner;
+use api::{Api, escaped};
+
+/// Where the provider itself looks for a token.
+pub const TOKEN_VARIABLE: &str = "PROXMOX_VE_API_TOKEN";
+/// The description by which baobab knows its own snapshots.
+const OURS: &str = "Taken by baobab";
+
+pub struct Proxmox<'a> {
+    api: Api<'a>,
+}
+
+/// Whether VM ids of one could clash with the other's. On one network, two addresses may be nodes of one cluster.
+pub fn share_cluster(envs: [&Environment; 2]) -> bool {
+    let have_one_endpoint = || api::endpoint(envs[0]).is_some_and(|first| Some(first) == api::endpoint(envs[1]));
+    envs.iter().all(|env| env.platform.kind == PlatformKind::Proxmox)
+        && (envs[0].network == envs[1].network || have_one_endpoint())
+}
+
+fn path(guest: &Guest, rest: &str) -> String {
+    format!("/nodes/{}/{}/{}{rest}", escaped(&guest.node), guest.kind, guest.id)
+}
+
+impl<'a> Proxmox<'a> {
+    pub fn new(env: &Environment, runner: &'a Runner<'a>, token: Option<String>) -> Result<Self> {
+        Ok(Self { api: Api::new(env, runner, token)? })
+    }
+
+    /// Those of `wanted` that the token doesn't have on a path. A privilege is granted by being listed,
+    /// and every entry of the answer bears on the path that was asked about.
+    pub async fn lacking<'w>(&self, path: &str, wanted: &[&'w str]) -> Result<Vec<&'w str>> {
+        let granted = self.api.get(&format!("/access/permissions?path={}", escaped(path))).await?;
+        let has =
+            |privilege: &str| granted.as_object().into_iter().flatten().any(|(_, held)| held.get(privilege).is_some());
+        Ok(wanted.iter().copied().filter(|privilege| !has(privilege)).collect())
+    }
+}
+
+#[async_trait::async_trait(?Send)]
+impl Driver for Proxmox<'_> {
+    async fn guests(&self) -> Result<Vec<Guest>> {
+        let guest = |entry: Value| {
+            let text = |key: &str| entry[key].as_str().unwrap_or_default().to_string();
+            let (id, template) = (entry["vmid"].to_string(), entry["template"] == 1 || entry["template"] == true);
+            let (name, node, kind, power) = (text("name"), text("node"), text("type"), text("status"));
+            Guest { id, name, node, kind, power, template, networks: Vec::new() }
+        };
+        Ok(self.api.list("/cluster/resources?type=vm").await?.into_iter().map(guest).collect())
+    }
+
+    fn is_guest_of(&self, name: &str, host: &Host, guest: &Guest) -> bool {
+        host.vm_id().map_or(guest.name == name && !guest.template, |id| guest.id == id)
+    }
+
+    fn is_near(&self, _: &Fleet, guest: &Guest) -> bool {
+        !guest.template
+    }
+
+    /// Proxmox leaves out of its listing what a token may not audit.
+    async fn hidden(&self, ids: &BTreeSet<String>) -> Result<Option<Problem>> {
+        let mut hidden = Vec::new();
+        for id in ids {
+            if !self.lacking(format!("/vms/{id}").trim_end_matches('/'), &["VM.Audit"]).await?.is_empty() {
+                hidden.push(id.clone());
+            }
+        }
+        let lacking = problem(format!("it lacks VM.Audit on /vms/{}", names::list(&hidden)));
+        Ok((!hidden.is_empty()).then(|| lacking.hint("grant that to both the token and its user")))
+    }
+
+    async fn start(&self, guest: &Guest) -> Result<()> {
+        match self.api.task("POST", &guest.node, &path(guest, "/status/start"), &[]).await {
+            Err(error) if error.mentions("already running") => Ok(()),
+            started => started,
+        }
+    }
+
+    async fn snapshots(&self, guest: &Guest) -> Result<Vec<Snapshot>> {
+        let snapshot = |entry: Value| {
+            let name = entry["name"].as_str().filter(|name| *name != "current")?.into();
+            let taken = entry["snaptime"].as_i64().and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
+            Some(Snapshot {
+                name,
+                taken,
+                ours: entry["description"].as_str().is_some_and(|text| text.starts_with(OURS)),
+            })
+        };
+        Ok(self.api.list(&path(guest, "/snapshot")).await?.into_iter().filter_map(snapshot).collect())
+    }
+
+    async fn snapshot(&self, guest: &Guest, name: &str) -> Result<()> {
+        self.api
+            .task("POST", &guest.node, &path(guest, "/snapshot"), &[("snapname", name), ("description", OURS)])
+            .await
+    }
+
+    async fn delete_snapshot(&self, guest: &Guest, name: &str) -> Result<()> {
+        self.api.task("DELETE", &guest.node, &path(guest, &format!("/snapshot/{}", escaped(name))), &[]).await
+    }
+
+    async fn rollback(&self, guest: &Guest, name: &str) -> Result<()> {
+        self.api
+            .task(
+                "POST",
+                &guest.node,
+                &path(guest, &format!("/snapshot/{}/rollback", escaped(name))),
+                &[("start", "1")],
+            )
+            .await
+    }
+
+    fn adoption(&self, guest: &Guest, sibling: Option<&str>) -> Vec<String> {
+        let kind = if guest.kind == "lxc" {
+            "proxmox_virtual_environment_container"
+        } else {
+            "proxmox_virtual_environment_vm"
+        };
+        let name = if guest.name.is_empty() { format!("vm{}", guest.id) } else { guest.name.clone() };
+        let beside = sibling.filter(|address| address.contains(&format!("{kind}."))).and_then(|address| {
+            let (before, key) = address.rsplit_once("[\"")?;
+            Some(format!("{before}[{}]{}", Value::from(name.as_str()), key.split_once("\"]")?.1))
+        });
+        let to = beside.unwrap_or_else(|| format!("{kind}.{}", names::group_name(&name)));
+        let declare = format!("# Declare it at this address too, with vm_id = {}.", guest.id);
+        vec![
+            declare,
+            "import {".into(),
+            format!("  to = {to}"),
+            format!("  id = \"{}/{}\"", guest.node, guest.id),
+            "}".into(),
+        ]
+    }
+
+    async fn check(&self, needs: &Needs) -> Vec<(Verdict, Problem)> {
+        let mut findings = Vec::new();
+        if let Err(error) = checks::examine(self, needs, &mut findings).await {
+            findings.extend(error.problems.into_iter().map(|problem| (Verdict::Failed, problem)));
+        }
+        findings
+    }
+}

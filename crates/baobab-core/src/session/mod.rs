@@ -1,0 +1,216 @@
+//! One command's hold on one environment: its lock, its record, its secrets and its journal. It knows no flags.
+
+pub mod hooks;
+mod secrets;
+
+use std::cell::{OnceCell, Ref, RefCell};
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use crate::ansible::Ansible;
+use crate::config::{Environment, Others, Stack};
+use crate::error::{Result, problem};
+use crate::inventory::Written;
+use crate::platform::{self, Platform};
+use crate::process::Runner;
+use crate::reporter::Reporter;
+use crate::store::journal::Journal;
+use crate::store::lock::Lock;
+use crate::store::owners::{self, Claim};
+use crate::store::runs::{self, Run};
+use crate::terraform::{self, Root};
+use crate::{files, git, ssh, store};
+use secrets::Secrets;
+
+pub struct Session<'a> {
+    pub env: Environment,
+    pub reporter: &'a Reporter<'a>,
+    pub runner: Runner<'a>,
+    pub secrets: Secrets,
+    journal: RefCell<Journal>,
+    /// None for a command that only looks.
+    held: Option<(Run, Lock)>,
+    others: OnceCell<Others>,
+    /// By environment.
+    inventories: RefCell<BTreeMap<String, Parsed>>,
+    _scratch: tempfile::TempDir,
+}
+
+/// A generated inventory, with the digest of the text that it was parsed from.
+type Parsed = (Option<String>, Rc<Written>);
+
+impl<'a> Session<'a> {
+    /// Takes no lock and keeps no record.
+    pub fn look(env: Environment, reporter: &'a Reporter<'a>) -> Result<Self> {
+        store::open(&env.lab, &env.name)?;
+        Self::new(env, reporter, std::env::temp_dir(), None)
+    }
+
+    /// Only looks, and asks nobody and runs nothing to get a secret.
+    pub fn offline(env: Environment, reporter: &'a Reporter<'a>) -> Result<Self> {
+        let mut session = Self::look(env, reporter)?;
+        session.secrets.offline = true;
+        Ok(session)
+    }
+
+    pub async fn begin(mut env: Environment, command: &str, reporter: &'a Reporter<'a>) -> Result<Self> {
+        let (home, now) = (store::open(&env.lab, &env.name)?, jiff::Timestamp::now().strftime("%F %T UTC").to_string());
+        let holder = format!("{command} by {}, process {}, since {now}", runs::who(), std::process::id());
+        let lock = Lock::take(&home, &env.name, &holder)?;
+        keep_protection(&mut env)?;
+        let run = Run::begin(&env.lab, &env.name, command)?;
+        fs_err::create_dir_all(home.join("scratch"))?;
+        let mut session = Self::new(env, reporter, home.join("scratch"), Some((run, lock)))?;
+        let commit = git::commit(&session.runner, &session.env.lab.root).await;
+        if let Some((run, _)) = &mut session.held {
+            run.commit = commit;
+            run.save(&session.env.lab)?;
+        }
+        Ok(session)
+    }
+
+    fn new(
+        env: Environment,
+        reporter: &'a Reporter<'a>,
+        scratch_in: PathBuf,
+        held: Option<(Run, Lock)>,
+    ) -> Result<Self> {
+        // A recorded run's scratch folder bears its id, so that what it leaves can be added to its logs.
+        let prefix = held.as_ref().map_or("baobab.".into(), |(run, _)| format!("{}.", run.id));
+        let private = std::fs::Permissions::from_mode(0o700);
+        let scratch = tempfile::Builder::new().prefix(&prefix).permissions(private).tempdir_in(scratch_in)?;
+        let logs = held.as_ref().map(|(run, _)| runs::dir(&env.lab, &run.id));
+        let logs = logs.map(|logs| (logs.clone(), env.lab.show(&logs)));
+        if let Some((run, _)) = &held {
+            let summary = &mut reporter.summary.borrow_mut();
+            (summary.run, summary.logs) = (Some(run.id.clone()), logs.as_ref().map(|(_, shown)| shown.clone()));
+        }
+        let runner = Runner { reporter, scratch: scratch.path().into(), logs, uninterruptible: false };
+        Ok(Self {
+            secrets: Secrets::new(&env, &runner),
+            journal: RefCell::new(store::load(&store::journal_file(&env.lab, &env.name))?.unwrap_or_default()),
+            env,
+            reporter,
+            runner,
+            held,
+            others: OnceCell::new(),
+            inventories: RefCell::default(),
+            _scratch: scratch,
+        })
+    }
+
+    /// Completes the record.
+    pub fn end(mut self) -> Result<()> {
+        let Some((run, _)) = &mut self.held else { return Ok(()) };
+        run.summary = Some(self.reporter.summary_now());
+        run.save(&self.env.lab)?;
+        runs::prune(&self.env.lab, &self.env.name)
+    }
+
+    pub fn holds_lock(&self) -> bool {
+        self.held.is_some()
+    }
+
+    pub fn run_id(&self) -> &str {
+        self.held.as_ref().map_or("", |(run, _)| &run.id)
+    }
+
+    pub fn journal(&self) -> Ref<'_, Journal> {
+        self.journal.borrow()
+    }
+
+    /// Changes the journal, on disk too where the lock is held.
+    pub fn record<T>(&self, change: impl FnOnce(&mut Journal) -> T) -> Result<T> {
+        let answer = change(&mut self.journal.borrow_mut());
+        if self.held.is_some() {
+            store::save(&store::journal_file(&self.env.lab, &self.env.name), &*self.journal())?;
+        }
+        Ok(answer)
+    }
+
+    /// For a change that gives the hosts whose keys it voids. Those go first: after a cut between the two, the
+    /// change is made again.
+    pub fn record_voiding(&self, change: impl FnOnce(&mut Journal) -> Vec<String>) -> Result<()> {
+        let void = change(&mut self.journal.borrow_mut());
+        void.iter().try_for_each(|host| self.forget_key(host))?;
+        self.record(|_| ())
+    }
+
+    pub fn forget_key(&self, host: &str) -> Result<()> {
+        files::remove(&ssh::pin_file(&self.env, host))
+    }
+
+    pub fn others(&self) -> &Others {
+        self.others.get_or_init(|| self.env.lab.others(&self.env))
+    }
+
+    /// The generated inventory as it stands now.
+    pub fn written(&self) -> Result<Rc<Written>> {
+        self.written_of(&self.env)
+    }
+
+    pub fn written_of(&self, env: &Environment) -> Result<Rc<Written>> {
+        let digest = std::fs::read(env.hosts_file()).ok().map(files::digest);
+        if let Some((_, written)) = self.inventories.borrow().get(&*env.name).filter(|(known, _)| *known == digest) {
+            return Ok(written.clone());
+        }
+        let written = Rc::new(Written::read(env)?);
+        self.inventories.borrow_mut().insert(env.name.to_string(), (digest, written.clone()));
+        Ok(written)
+    }
+
+    /// An offline session makes no key and needs none, since nothing that it plans is ever applied.
+    pub async fn public_key(&self) -> Result<Option<String>> {
+        match &self.env.ssh.key {
+            Some(key) if self.secrets.offline && !key.exists() => Ok(Some("ssh-ed25519 AAAA".into())),
+            _ => ssh::key::public(&self.env, &self.runner).await,
+        }
+    }
+
+    pub async fn ansible(&self) -> Result<Ansible<'_>> {
+        Ansible::new(&self.env, &self.runner, self.secrets.for_ansible(&self.env, &self.runner).await?)
+    }
+
+    pub async fn platform(&self) -> Result<Platform<'_>> {
+        let mut token = None;
+        for name in platform::token_variables(&self.env) {
+            if token.is_none() {
+                token = self.secrets.get(&self.env, &self.runner, name).await?;
+            }
+        }
+        Platform::open(&self.env, &self.runner, token)
+    }
+
+    /// Without the lock, Terraform gets a data folder that nothing else uses.
+    pub async fn root<'s>(&'s self, stack: &'s Stack, public_key: Option<&str>) -> Result<Root<'s>> {
+        let stripped = terraform::stripped_variables();
+        if !stripped.is_empty() {
+            self.reporter.note(problem(format!("not passed on to Terraform: {}", stripped.join(", "))));
+        }
+        let ssh = [("ssh_user", self.env.ssh.user.as_deref()), ("ssh_public_key", public_key)];
+        let ssh = ssh.into_iter().filter_map(|(name, value)| Some((name.to_string(), Value::from(value?))));
+        let vars: BTreeMap<String, Value> = ssh.chain(self.env.vars.clone()).collect();
+        let secrets = self.secrets.for_terraform(&self.env, &self.runner).await?;
+        let root = Root::new(&self.env, stack, &self.runner, secrets, vars)?;
+        root.hide_assigned_secrets();
+        Ok(if self.held.is_some() { root } else { root.with_home(&self.runner.scratch) })
+    }
+}
+
+/// Protection is in the settings and in the record of owners, and holds as long as either has it.
+fn keep_protection(env: &mut Environment) -> Result<()> {
+    let is_own = |claim: &Claim| claim.owner.env == *env.name;
+    let claims = owners::read(&env.lab)?;
+    if env.protected {
+        let protect = |claims: &mut Vec<Claim>| {
+            claims.iter_mut().filter(|claim| is_own(claim)).for_each(|claim| claim.protected = true);
+        };
+        owners::change(&env.lab, false, protect)?;
+    }
+    env.protected |= owners::protects(&claims, &env.name);
+    Ok(())
+}

@@ -1,0 +1,237 @@
+//! Secrets: fetched when a tool first needs them, at most once a run, and from then on redacted.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use crate::ansible::Ansible;
+use crate::ansible::inputs::Tree;
+use crate::config::{Environment, SecretSource};
+use crate::error::{Result, gather, problem};
+use crate::files;
+use crate::process::{Cmd, Runner};
+
+/// Secrets that tools read from the environment, whether or not the settings name them.
+const AMBIENT: [&str; 7] = [
+    "TF_HTTP_PASSWORD",
+    "PROXMOX_VE_API_TOKEN",
+    "PROXMOX_VE_PASSWORD",
+    "PROXMOX_VE_SSH_PASSWORD",
+    "OPNSENSE_API_KEY",
+    "OPNSENSE_API_SECRET",
+    "AWS_SECRET_ACCESS_KEY",
+];
+const PASSWORD_VARIABLE: &str = "BAOBAB_VAULT_PASSWORD";
+
+#[derive(Default)]
+pub struct Secrets {
+    fetched: RefCell<BTreeMap<String, SecretString>>,
+    password: OnceCell<Option<SecretString>>,
+    vault: OnceCell<Value>,
+    /// Nothing may be asked or run to get a secret.
+    pub offline: bool,
+}
+
+/// Ansible and hooks go without these, so that `deploy` works when they can't be had.
+fn is_terraforms(env: &Environment, name: &str) -> bool {
+    name.starts_with("TF_") || name.starts_with("PROXMOX_VE_") || name == env.platform.token_env
+}
+
+/// These go with a password, but are all over paths and messages.
+fn is_public(name: &str) -> bool {
+    name.ends_with("_USERNAME") || name.ends_with("_ADDRESS")
+}
+
+impl Secrets {
+    pub fn new(env: &Environment, runner: &Runner<'_>) -> Self {
+        let sources =
+            env.secrets.iter().filter(|(name, _)| !is_public(name)).filter_map(|(_, source)| {
+                if let SecretSource::Env(name) = source { Some(name.as_str()) } else { None }
+            });
+        let names = AMBIENT.into_iter().chain([env.platform.token_env.as_str()]).chain(sources);
+        let ambient: Vec<String> = names.filter_map(|name| std::env::var(name).ok()).collect();
+        runner.reporter.redactor.borrow_mut().add(ambient.iter().map(String::as_str));
+        Self::default()
+    }
+
+    pub async fn for_terraform(&self, env: &Environment, runner: &Runner<'_>) -> Result<BTreeMap<String, String>> {
+        self.some(env, runner, |_| true).await
+    }
+
+    pub async fn for_hooks(&self, env: &Environment, runner: &Runner<'_>) -> Result<BTreeMap<String, String>> {
+        self.some(env, runner, |name| !is_terraforms(env, name)).await
+    }
+
+    pub async fn for_ansible(&self, env: &Environment, runner: &Runner<'_>) -> Result<BTreeMap<String, String>> {
+        let mut variables = self.for_hooks(env, runner).await?;
+        variables.extend(self.vault_access(env, runner).await?);
+        Ok(variables)
+    }
+
+    /// A variable's value, from its source in the settings or else from the environment.
+    pub async fn get(&self, env: &Environment, runner: &Runner<'_>, name: &str) -> Result<Option<String>> {
+        let mut found = self.some(env, runner, |other| other == name).await?;
+        Ok(found.remove(name).or_else(|| std::env::var(name).ok()).filter(|value| !value.is_empty()))
+    }
+
+    /// The name of a secret that `text` holds, if any.
+    pub fn found_in(&self, text: &str) -> Option<String> {
+        let holds = |secret: &SecretString| secret.expose_secret().len() >= 8 && text.contains(secret.expose_secret());
+        self.fetched
+            .borrow()
+            .iter()
+            .find(|(name, secret)| !is_public(name) && holds(secret))
+            .map(|(name, _)| name.clone())
+    }
+
+    /// One after the other, since any of them may ask for a passphrase.
+    async fn some(
+        &self,
+        env: &Environment,
+        runner: &Runner<'_>,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<BTreeMap<String, String>> {
+        let mut results = Vec::new();
+        for (name, source) in env.secrets.iter().filter(|(name, _)| wanted(name) && !self.offline) {
+            let known = self.fetched.borrow().get(name).map(|secret| secret.expose_secret().to_string());
+            let value = match known {
+                Some(value) => Ok(value),
+                None => self.fetch(env, runner, name, source).await,
+            };
+            let is_hopeless = value.is_err() && matches!(source, SecretSource::Vault(_));
+            results.push(value.map(|value| (name.clone(), value)));
+            if is_hopeless {
+                break;
+            }
+        }
+        Ok(gather(results)?.into_iter().collect())
+    }
+
+    async fn fetch(&self, env: &Environment, runner: &Runner<'_>, name: &str, source: &SecretSource) -> Result<String> {
+        let missing = |why: String, hint: String| {
+            problem(format!("the secret {name} {why}")).at(env.layers.place(&["secrets", name])).hint(hint)
+        };
+        let value = match source {
+            SecretSource::Env(variable) => std::env::var(variable).map_err(|_| {
+                missing(format!("comes from {variable}, which is not set"), format!("export {variable}"))
+            })?,
+            SecretSource::Command(words) => {
+                let program = env.lab.tool(&words[0]).unwrap_or_else(|| words[0].clone().into());
+                printed(
+                    runner,
+                    Cmd::new(program).args(&words[1..]).dir(&env.lab.root),
+                    &format!("the command for the secret {name}"),
+                )
+                .await?
+            }
+            SecretSource::Vault(variable) => match &self.vault(env, runner).await?[variable] {
+                Value::String(text) => text.clone(),
+                Value::Number(number) => number.to_string(),
+                _ => {
+                    return Err(missing(
+                        format!("comes from {variable}, which the vault doesn't hold as text"),
+                        "add it with `ansible-vault edit`".into(),
+                    )
+                    .into());
+                }
+            },
+        };
+        if value.is_empty() || value.contains('\0') {
+            return Err(missing("is empty, or not text".into(), "check where it comes from".into()).into());
+        }
+        if !is_public(name) {
+            runner.reporter.redactor.borrow_mut().add([value.as_str()]);
+        }
+        self.fetched.borrow_mut().insert(name.into(), value.clone().into());
+        Ok(value)
+    }
+
+    /// The variables of `vault.file`, which are all redacted from here on.
+    pub async fn vault(&self, env: &Environment, runner: &Runner<'_>) -> Result<&Value> {
+        let open = async || {
+            let Some(file) = &env.vault_file else { return Ok(Value::Null) };
+            if !file.is_file() {
+                let missing = problem(format!("the Vault file {} doesn't exist", env.lab.show(file)))
+                    .at(env.layers.place(&["vault", "file"]));
+                return Err(missing.hint("make it with `ansible-vault create`").into());
+            }
+            let vault = Ansible::new(env, runner, self.vault_access(env, runner).await?)?.reveal(file).await?;
+            runner.reporter.redactor.borrow_mut().add_within(&vault);
+            Ok(vault)
+        };
+        self.vault.get_or_try_init(open).await
+    }
+
+    /// Ansible gets the password from a program that prints a variable, so that it is never on disk.
+    async fn vault_access(&self, env: &Environment, runner: &Runner<'_>) -> Result<BTreeMap<String, String>> {
+        let Some(password) = self.password.get_or_try_init(|| self.find_password(env, runner)).await? else {
+            return Ok(BTreeMap::new());
+        };
+        runner.reporter.redactor.borrow_mut().add([password.expose_secret()]);
+        let program = runner.scratch.join("vault-password");
+        if !program.exists() {
+            files::write_with_mode(
+                &program,
+                format!("#!/bin/sh\nprintf '%s\\n' \"${PASSWORD_VARIABLE}\"\n").as_bytes(),
+                0o700,
+            )?;
+        }
+        let variables = [
+            ("ANSIBLE_VAULT_PASSWORD_FILE", program.display().to_string()),
+            (PASSWORD_VARIABLE, password.expose_secret().into()),
+        ];
+        Ok(variables.map(|(name, value)| (name.into(), value)).into())
+    }
+
+    /// Whether Ansible has any way to a password.
+    pub fn has_password(&self, env: &Environment) -> bool {
+        self.password.get().is_some_and(Option::is_some) || ansible_has_password(env)
+    }
+
+    async fn find_password(&self, env: &Environment, runner: &Runner<'_>) -> Result<Option<SecretString>> {
+        let ambient = std::env::var("ANSIBLE_VAULT_PASSWORD_FILE")
+            .ok()
+            .filter(|file| !file.is_empty())
+            .map(|file| env.lab.path(&file));
+        if let Some(file) = env.vault_password_file.iter().chain(&ambient).find(|file| file.exists()) {
+            if !file.metadata()?.is_file() || file.metadata()?.permissions().mode() & 0o111 == 0 {
+                return Ok(files::read_text(file)?.map(|text| text.trim().into()));
+            }
+            if self.offline {
+                return Ok(None);
+            }
+            return Ok(Some(
+                printed(runner, Cmd::new(file).dir(&env.ansible_dir), "the Vault password's program").await?.into(),
+            ));
+        }
+        let playbooks = env.playbooks.values().flatten().filter_map(|playbook| playbook.parent());
+        let beside = playbooks.flat_map(|dir| ["group_vars", "host_vars", "vars", "roles"].map(|name| dir.join(name)));
+        let places: std::collections::BTreeSet<_> =
+            beside.chain(env.vault_file.clone()).chain([crate::ansible::inventory_dir(env).into()]).collect();
+        if self.offline || ansible_has_password(env) || !Tree::scan(places).mentions.contains("vault") {
+            return Ok(None);
+        }
+        Ok(runner.reporter.ask(format!("Vault password for {}:", env.name), true).await?.map(Into::into))
+    }
+}
+
+fn ansible_has_password(env: &Environment) -> bool {
+    let named = std::env::var_os("ANSIBLE_CONFIG").map(Into::into);
+    let configs = named.into_iter().chain([env.ansible_dir.join("ansible.cfg"), env.lab.path("~/.ansible.cfg")]);
+    let config =
+        configs.into_iter().find_map(|file: std::path::PathBuf| std::fs::read_to_string(file).ok()).unwrap_or_default();
+    std::env::var_os("ANSIBLE_VAULT_IDENTITY_LIST").is_some()
+        || config.lines().any(|line| {
+            ["vault_password_file", "vault_identity_list"].iter().any(|key| line.trim_start().starts_with(key))
+        })
+}
+
+/// What a program prints, less the line's end. A failure shows only its standard error.
+async fn printed(runner: &Runner<'_>, cmd: Cmd, what: &str) -> Result<String> {
+    let output = runner.capture(&cmd.prompts(true)).await?.or_fail(what)?;
+    Ok(output.trim_end_matches(['\n', '\r']).into())
+}
