@@ -16,6 +16,7 @@ mod proxmox;
 mod sandbox;
 mod saved_plan;
 mod secrets;
+mod sequences;
 mod settings;
 mod ssh;
 mod stacks;
