@@ -13,6 +13,7 @@ mod hooks;
 mod init;
 mod platform;
 mod proxmox;
+mod released;
 mod sandbox;
 mod saved_plan;
 mod secrets;
