@@ -12,7 +12,7 @@ quoted = '$(subst ','\'',$(1))'
 narrowed = $(if $(PLAYBOOK),$(call quoted,$(PLAYBOOK))) $(if $(LIMIT),--limit $(call quoted,$(LIMIT))) \
 	$(if $(TAGS),--tags $(call quoted,$(TAGS)))
 
-.PHONY: help sandbox sandbox-setup sandbox-build test test-long lint crash-test bench dist schema
+.PHONY: help sandbox sandbox-setup sandbox-build test test-quick lint crash-test bench dist schema
 .PHONY: tf-init tf-plan tf-apply tf-inventory check deploy
 
 help: ## List these targets
@@ -35,15 +35,15 @@ sandbox-build:
 test: ## Install what is missing, then run the lints and tests
 	@scripts/check test
 
-test-long: ## The same, with the few slow tests that it leaves out
-	@BAOBAB_LONG_TESTS=1 scripts/check test
+test-quick: ## The unit tests, and the cheap tests of the binary
+	@scripts/check quick
 
 lint: ## The lints alone
 	@scripts/check lint
 
-crash-test: ## Cut `up` at every step and at random moments, and see it finish
+crash-test: ## Cut `up` at every step and at random moments; play 1,000 random steps of users
 	scripts/setup test
-	BAOBAB_CRASH_TEST=full cargo test --locked --workspace --test cli -- crash:: --nocapture
+	BAOBAB_CRASH_TEST=full cargo test --locked --workspace --test cli -- crash:: sequences:: --nocapture --test-threads 1
 
 bench: ## Measure a release build
 	scripts/setup test

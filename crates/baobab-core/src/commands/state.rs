@@ -19,7 +19,7 @@ pub fn list(lab: &Lab, reporter: &Reporter<'_>) -> Result<()> {
     let (mut claims, names) = (owners::read(lab)?, lab.names());
     claims.retain(|claim| claim.in_use);
     claims.sort();
-    ownership::orphans(&claims, |env| names.contains(env)).into_iter().for_each(|orphan| reporter.warn(orphan));
+    ownership::orphans(&claims, &names).into_iter().for_each(|orphan| reporter.warn(orphan));
     let row = |Claim { owner, lineage, state, protected, .. }: &Claim| json!({ "env": owner.env, "stack": owner.stack, "protected": protected, "state": state, "lineage": lineage });
     reporter.table("states", &["env", "stack", "protected", "state", "lineage"], claims.iter().map(row).collect());
     Ok(())

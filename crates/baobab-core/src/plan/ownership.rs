@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::{Evidence, Seen, StackFacts};
 use crate::error::problem;
 use crate::event::Problem;
-use crate::names;
+use crate::names::{self, EnvName};
 use crate::store::owners::{Claim, Owner};
 
 /// Another stack that a state may belong to.
@@ -203,7 +203,7 @@ pub(super) fn was_dropped(evidence: &Evidence, stack: &str) -> Problem {
 }
 
 /// For each environment that the record has and the lab hasn't, a warning.
-pub fn orphans(claims: &[Claim], exists: impl Fn(&str) -> bool) -> Vec<Problem> {
+pub fn orphans(claims: &[Claim], environments: &BTreeSet<EnvName>) -> Vec<Problem> {
     let warning = |claim: &Claim| {
         let Owner { env, stack } = &claim.owner;
         let confirm = if claim.protected { format!("--confirm={env}") } else { "--confirm".into() };
@@ -214,5 +214,9 @@ pub fn orphans(claims: &[Claim], exists: impl Fn(&str) -> bool) -> Vec<Problem> 
                  and `baobab state forget {env} {confirm}` lets it go"
             ))
     };
-    claims.iter().filter(|claim| claim.in_use && !exists(&claim.owner.env)).map(warning).collect()
+    claims
+        .iter()
+        .filter(|claim| claim.in_use && !environments.contains(claim.owner.env.as_str()))
+        .map(warning)
+        .collect()
 }

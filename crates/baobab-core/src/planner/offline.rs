@@ -47,8 +47,7 @@ pub async fn plan(session: &Session<'_>) -> Result<OfflinePlan> {
         Ok(_) => Vec::new(),
         Err(error) => error.unless_interrupted()?.problems,
     };
-    let names = env.lab.names();
-    let mut warnings = ownership::orphans(&evidence.claims, |env| names.contains(env));
+    let mut warnings = ownership::orphans(&evidence.claims, &env.lab.names());
     warnings.extend(stacks.runs.iter().flat_map(|run| run.root.shadowed()));
     Ok(OfflinePlan { desired: super::draw(&mut stacks, &scope).await?, problems, warnings, unchecked })
 }

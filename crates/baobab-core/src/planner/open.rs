@@ -56,8 +56,7 @@ pub async fn open<'a>(
 pub(super) fn judge_files(stacks: &Stacks<'_>, purpose: &Purpose, scope: &Scope) -> Result<()> {
     stacks.check_backends()?;
     let evidence = evidence::of(stacks, scope)?;
-    let names = stacks.session.env.lab.names();
-    let orphans = ownership::orphans(&evidence.claims, |env| names.contains(env));
+    let orphans = ownership::orphans(&evidence.claims, &stacks.session.env.lab.names());
     orphans.into_iter().for_each(|orphan| stacks.session.reporter.warn(orphan));
     guards::check(purpose, &evidence, &[])
 }

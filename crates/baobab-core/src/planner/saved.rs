@@ -32,6 +32,8 @@ pub struct Saved {
     files: BTreeMap<String, String>,
     /// By what was or would be generated.
     generated: BTreeMap<String, String>,
+    /// Part of format 1, and never read: which machines have vanished is asked when the plan is applied.
+    missing: BTreeMap<String, String>,
     stacks: BTreeMap<String, SavedStack>,
 }
 
@@ -91,6 +93,7 @@ impl Saved {
             flags: scope.clone(),
             files: all_files(stacks, desired),
             generated: generated(stacks, desired),
+            missing: BTreeMap::new(),
             stacks: saved_stacks,
         })
     }

@@ -9,10 +9,13 @@ use crate::store::owners::{self, Claim, Owner};
 use crate::terraform::State;
 
 pub fn claim_of(session: &Session<'_>, run: &StackRun<'_>, state: &State) -> Claim {
+    let place = run.root.backend.place();
+    // The record is committed. A short secret, such as a user's name, would only be in a path by chance.
+    let holds_secret = session.reporter.redactor.borrow().holds_long(&place);
     Claim {
         owner: Owner { env: session.env.name.to_string(), stack: run.name().into() },
         lineage: state.id.lineage.clone(),
-        state: session.reporter.redacted(run.root.backend.place()),
+        state: if holds_secret { session.reporter.redacted(place) } else { place },
         in_use: !state.is_empty(),
         protected: session.env.protected,
     }

@@ -66,7 +66,12 @@ impl Witnesses<'_> {
 
     fn may_have_made(&self, intent: &Intent) -> bool {
         let old_stands = self.machine(intent).is_some_and(|machine| intent.old.contains(&machine.identity));
-        self.new_machine(intent).is_some() || (self.may_have_begun(intent) && !(old_stands && intent.renews_identity))
+        let made_nothing = intent.address.is_some()
+            && mentions(&self.lines.failed, intent)
+            && self.state.is_some()
+            && self.machine(intent).is_none();
+        let is_disproved = made_nothing || (old_stands && intent.renews_identity);
+        self.new_machine(intent).is_some() || (self.may_have_begun(intent) && !is_disproved)
     }
 
     fn has_deleted(&self, intent: &Intent) -> bool {

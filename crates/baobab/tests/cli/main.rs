@@ -9,6 +9,7 @@ mod crash;
 mod dns;
 mod environments;
 mod existing;
+mod guarded;
 mod hooks;
 mod init;
 mod platform;

@@ -210,3 +210,27 @@ fn up_snapshots_first_prints_the_way_back_and_prunes_only_its_own() {
     let [by_hand, sixth, seventh] = [1, 6, 7].map(|day| format!("baobab-auto-2020010{day}-000000"));
     assert_eq!(kept, [by_hand, "named".into(), sixth, seventh, taken]);
 }
+
+#[test]
+fn a_snapshot_is_of_the_right_guest_or_fails_and_a_stranger_is_not_rolled_back_by_a_hosts_name() {
+    let lab = Cluster::quick();
+    lab.make("staging");
+    lab.sh("mv ../cluster/2021.json ../app1").ok();
+    lab.order(json!(["add_stray", APP1, "pihole"]));
+    lab.order(json!(["add_snapshot", APP1, "first", "Taken by hand", 1]));
+    lab.baobab("rollback staging first --yes --allow-destroy app1").exits(3).says("pihole").says("guest:2021");
+    lab.order(json!(["remove_stray", APP1]));
+    lab.sh("mv ../app1 ../cluster/2021.json").ok();
+
+    lab.order(json!(["add_stray", 300, "app1"]));
+    lab.write("hosts.ini", "[baobab_hosts]\napp1 ansible_connection=local\nnas ansible_connection=local\n");
+    lab.write(
+        SETTINGS,
+        "platform: { kind: proxmox, ca_file: pve-root-ca.pem }\ninventory: { dir: hosts.ini, generate: false }\n",
+    );
+    lab.edit("baobab.yml", "dns:\n  verify: false\n", "");
+    lab.baobab("snapshot create staging second").exits(1).says("several guests are called app1");
+    lab.baobab("up staging --yes --snapshot --limit nas").exits(3).says("--snapshot can take none");
+    lab.baobab("up staging --yes --snapshot").ok().says("no guest has their name: nas");
+    assert_eq!([APP1, 300].map(|id| snapshots(&lab, id).len()), [1, 0]);
+}

@@ -26,10 +26,7 @@ fn the_sandbox_lives_from_up_to_destroy() {
     sandbox.a_new_host_alone_is_bootstrapped();
     sandbox.replaced_and_missing_hosts_come_back_with_their_new_keys();
     sandbox.drift_names_four_kinds_and_up_mends_three();
-    // The long form, which `make test-long` asks for.
-    if std::env::var_os("BAOBAB_LONG_TESTS").is_some() {
-        sandbox.changed_does_what_a_full_run_would();
-    }
+    sandbox.changed_does_what_a_full_run_would();
     sandbox.a_broken_host_is_rolled_back();
     sandbox.destroy_leaves_nothing();
 }

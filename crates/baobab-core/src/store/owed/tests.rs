@@ -49,6 +49,9 @@ fn what_a_failed_apply_owes_follows_from_the_state_first_and_the_output_second()
         (Create, true, "lost", None, "bootstrap"),
         (Create, true, "", Some(""), "as it was"),
         (Create, true, "lost", Some("new!"), "half made"),
+        // As when its id is taken by a guest that the user then imports.
+        (Create, true, "began failed", Some(""), "as it was"),
+        (Create, true, "began lost", Some(""), "bootstrap"),
         (Create, true, "began", None, "bootstrap"),
         (Replace, true, "lost", Some("old"), "as it was"),
         (Replace, true, "began failed", Some("old!"), "as it was"),

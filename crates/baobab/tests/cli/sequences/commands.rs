@@ -165,13 +165,10 @@ impl World {
     }
 
     fn some_mishap(&mut self) -> Option<Mishap> {
-        // A baobab that is killed while Terraform makes a first state never learns whose that state is.
-        let env = self.env();
-        let may_kill = env.roots.iter().all(|root| self.lab.exists(&root.state_file(&env.name)));
         match self.dice.below(12) {
             0 => Some(Mishap::CreatesFail),
             1 => Some(Mishap::Cut(Signal::SIGINT)),
-            2 if may_kill => Some(Mishap::Cut(Signal::SIGKILL)),
+            2 => Some(Mishap::Cut(Signal::SIGKILL)),
             _ => None,
         }
     }
