@@ -22,8 +22,11 @@ pub async fn rebuild(session: &Session<'_>, typed: &[String], options: &Options)
         return one(&mut run, approved, &only.host).await;
     }
     for (index, target) in targets.iter().enumerate() {
-        let turn = consent::within(rebuild::turn(&mut run.stacks, &targets, index).await?, &approved)?;
-        if let Err(mut error) = one(&mut run, turn, &target.host).await {
+        let turn = async {
+            let turn = consent::within(rebuild::turn(&mut run.stacks, &targets, index).await?, &approved)?;
+            one(&mut run, turn, &target.host).await
+        };
+        if let Err(mut error) = turn.await {
             let left = &targets[index + 1..];
             if !left.is_empty() {
                 let hosts = names::list(left.iter().map(|target| &target.host));

@@ -5,7 +5,9 @@ use std::ops::Deref;
 
 use super::losses::{Waiver, waiver};
 use super::step::applies;
-use super::{Apply, ByHand, DeleteSnapshot, Guest, Migrate, Proofs, Reassign, Rollback, Step, TakeSnapshot, Teardown};
+use super::{
+    Apply, ByHand, DeleteSnapshot, Guest, Migrate, Proofs, Reassign, Resource, Rollback, Step, TakeSnapshot, Teardown,
+};
 use crate::config::Hook;
 
 #[must_use]
@@ -88,7 +90,7 @@ impl Approved {
         used
     }
 
-    /// The changes in `steps` that are no part of these.
+    /// The changes in `steps` that are no part of these, or were only so by a proof that has ended.
     pub(super) fn beyond(&self, steps: &[Step], proofs: &Proofs) -> Vec<String> {
         let (none, mut beyond) = (Apply::default(), Vec::new());
         for step in steps {
@@ -96,6 +98,10 @@ impl Approved {
                 Step::Apply(fresh) => {
                     let earlier = applies(&self.steps).find(|earlier| earlier.stack == fresh.stack);
                     beyond.extend(changes_beyond(earlier.unwrap_or(&none), fresh, proofs));
+                    let went_unnamed = |resource: &&Resource| waiver(&fresh.stack, resource, &self.proofs).is_some();
+                    let needs_name = |resource: &&Resource| waiver(&fresh.stack, resource, proofs).is_none();
+                    let unproven = fresh.resources.iter().filter(went_unnamed).filter(needs_name);
+                    beyond.extend(unproven.map(|resource| resource.name().into()));
                 }
                 Step::Hook(_) => {}
                 _ => beyond.push("a step of another kind".into()),

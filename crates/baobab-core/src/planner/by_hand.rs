@@ -60,8 +60,7 @@ async fn examine(stacks: &mut Stacks<'_>, typed: &Arguments, scope: &Scope, step
         let evidence = evidence::of(stacks, scope)?;
         open::make_fit(stacks, &evidence).await?;
     }
-    // A generated inventory that can't be read only makes the names less sure.
-    hosts::name_machines(stacks, []).ok();
+    hosts::name_machines(stacks, [])?;
 
     let run = stacks.run(&step.stack);
     step.reaches = other_states(stacks, run, typed).await?;

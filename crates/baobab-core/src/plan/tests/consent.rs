@@ -109,6 +109,18 @@ async fn a_fresh_plan_lies_within_consent_only_if_it_takes_the_same_machines() {
 }
 
 #[tokio::test]
+async fn consent_that_rested_on_a_waiver_ends_with_its_proof() {
+    let plan = |is_proven: bool| {
+        let steps = vec![apply("main", vec![Resource { tainted: true, ..change(Action::Replace, "db", "db") }])];
+        let mut evidence = evidence_for(&steps);
+        evidence.proofs.half_made.extend(is_proven.then(|| ("main".into(), "vm".into(), "id-db".into())));
+        Plan::new(Purpose::Up, evidence, steps)
+    };
+    let approved = ask(plan(true), &mut given("yes")).await.unwrap();
+    assert_eq!([true, false].map(|is_proven| consent::within(plan(is_proven), &approved).is_ok()), [true, false]);
+}
+
+#[tokio::test]
 async fn no_consent_gets_a_plan_past_a_guard() {
     let two = vec![apply("main", vec![change(Action::Replace, "a", "a"), at("b", change(Action::Replace, "b", "b"))])];
     let only_first = Purpose::Rebuild([("main".into(), "vm".into())].into());
