@@ -39,7 +39,10 @@ pub async fn claim(session: &Session<'_>, options: &Options) -> Result<()> {
             carry_out(&mut run, plan).await?;
             session.reporter.next(format!("baobab inventory {env}"));
         }
-        None => session.reporter.note(problem(format!("{env} has no state that is not its own already"))),
+        None => {
+            let hint = "if a rename has left a state behind, move it first; `baobab state list` says where it was";
+            session.reporter.note(problem(format!("{env} has no state that is not its own already")).hint(hint));
+        }
     }
     Ok(())
 }

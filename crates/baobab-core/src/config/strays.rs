@@ -31,8 +31,29 @@ pub fn of_environment(lab: &Lab, env: &str) -> Vec<Problem> {
     let folders = folders.filter(|folder| !is_anothers(folder));
     let in_folders = folders.flat_map(|folder| [like_own(&folder), like_general(&folder)].concat());
     let generals = like_general(&lab.root).into_iter().map(|path| (path, &general));
-    let candidates = generals.chain(in_folders.map(|path| (path, &own)));
+    let candidates = generals.chain(in_folders.chain(misplaced(lab, env)).map(|path| (path, &own)));
     candidates.filter_map(|(path, proper)| judge(lab, &path, proper)).collect()
+}
+
+/// Other tools use these names and places too, so such a file counts only if it speaks of protection.
+fn misplaced(lab: &Lab, env: &str) -> Vec<PathBuf> {
+    let (own, root) = (lab.root.join("environments").join(env), lab.root.join("terraform/environments").join(env));
+    let places = [
+        (own, &["environments", "env", "settings", "config"][..]),
+        (root, &["environment", "baobab"]),
+        (lab.root.join("environments"), &[env]),
+        (lab.root.clone(), &[".baobab"]),
+    ];
+    let paths = places.iter().flat_map(|(folder, stems)| {
+        stems.iter().flat_map(|stem| named(folder, &[&format!("{stem}.yml"), &format!("{stem}.yaml")]))
+    });
+    let protects = |path: &PathBuf| {
+        files::read_text(path)
+            .ok()
+            .flatten()
+            .is_some_and(|text| text.lines().any(|line| line.starts_with("protected:")))
+    };
+    paths.filter(protects).collect()
 }
 
 fn judge(lab: &Lab, path: &Path, proper: &Path) -> Option<Problem> {
@@ -70,6 +91,9 @@ mod tests {
             "environments/prod/baobab.yml",
             "environments/Prod/environment.yml",
             "Environments/prod/environment.yml",
+            "environments/prod/env.yml",
+            "environments/prod.yml",
+            "terraform/environments/prod/environment.yml",
         ];
         for stray in strays {
             assert_eq!(refusals(&[stray]), format!("{stray} would not be read as settings"));

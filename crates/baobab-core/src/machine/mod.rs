@@ -75,6 +75,11 @@ pub fn block_of(address: &str) -> String {
     KEY.replace_all(address, "").into_owned()
 }
 
+/// The keys and indices that tell an instance from the others of its block.
+pub fn instance_of(address: &str) -> String {
+    KEY.find_iter(address).map(|key| key.as_str()).collect()
+}
+
 impl Machine {
     pub fn new(address: &str, values: &Value) -> Self {
         const NAMES: [&str; 5] =

@@ -42,6 +42,7 @@ pub struct StackFacts {
     /// Another stack whose files name that same place.
     pub shares_with: Option<Owner>,
     pub chosen: bool,
+    pub protected: bool,
     pub keep: bool,
     pub has_hosts: bool,
     /// None while its state has not been read. Another environment's remote state never is.
@@ -71,7 +72,7 @@ pub struct InventoryFacts {
     /// Another environment that generates the same file.
     pub shared_with: Option<String>,
     /// Another environment whose name it bears.
-    pub written_for: Option<String>,
+    pub written_for: Option<Owner>,
 }
 
 /// A resource in a state.
@@ -98,6 +99,10 @@ impl Evidence {
 
     pub fn all_stacks(&self) -> impl Iterator<Item = &StackFacts> {
         self.stacks.iter().chain(&self.neighbours)
+    }
+
+    pub fn exists(&self, env: &str) -> bool {
+        self.all_stacks().any(|stack| stack.owner.env == env) || self.broken.iter().any(|(name, _)| name == env)
     }
 
     /// A stack that the settings still have.

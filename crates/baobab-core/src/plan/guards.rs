@@ -74,7 +74,9 @@ fn nothing_is_shared(case: &Case<'_>) -> Vec<Problem> {
         problems.push(
             problem(format!("{} and {other} would share one state: {}", stack.owner, stack.place))
                 .at(&stack.root)
-                .hint("give each its own, as in backend: { path: \"{env}-{stack}.tfstate\" }"),
+                .hint(
+                    "give each its own, and no link to another's, as in backend: { path: \"{env}-{stack}.tfstate\" }",
+                ),
         );
     }
     let uses_inventory = case.follows_states() || matches!(case.purpose, Purpose::Deploy | Purpose::Snapshots);
@@ -123,7 +125,7 @@ fn inventory_is_own(case: &Case<'_>) -> Vec<Problem> {
         return Vec::new();
     }
     let copied = evidence.inventory.written_for.iter().map(|other| {
-        problem(format!("the generated inventory was written for {other}, not for {env}"))
+        problem(format!("the generated inventory was written for {}, not for {env}", other.env))
             .at(&evidence.inventory.file)
             .hint(format!("if it is a copy, remove it; `baobab inventory {env}` writes it from the state"))
     });
@@ -158,12 +160,12 @@ fn claim_takes_none_in_use(case: &Case<'_>) -> Vec<Problem> {
     for step in case.steps {
         let Step::Reassign(change) = step else { continue };
         for old in change.remove.iter().filter(|_| change.is_claim) {
-            let is_taken = change.add.iter().any(|new| new.lineage == old.lineage && new.owner != old.owner);
+            let mut takers = change.add.iter().filter(|new| new.owner != old.owner);
             let still_has_it = evidence.facts_of(&old.owner).is_some_and(|theirs| match &theirs.seen {
-                Some(seen) => seen.lineage == old.lineage,
+                Some(seen) => seen.lineage == old.lineage && !seen.empty,
                 None => theirs.place == old.state,
             });
-            if is_taken && still_has_it {
+            if takers.any(|new| old.former.contains(&new.lineage) || (still_has_it && old.covers(&new.lineage))) {
                 problems.push(
                     problem(format!("{} still has this state, so this one is a copy", old.owner))
                         .at(format!("state: {}", old.state))
@@ -198,5 +200,8 @@ fn rebuild_leaves_others(case: &Case<'_>) -> Vec<Problem> {
         return Vec::new();
     }
     let pending = format!("other hosts have changes pending: {}", names::list(others.iter().map(|other| other.name())));
-    vec![problem(pending).hint(format!("rebuild leaves them alone, so run `baobab up {}` first", case.evidence.env))]
+    vec![problem(pending).hint(format!(
+        "rebuild leaves them alone, so run `baobab up {}` first; if they follow from the rebuild, list them last",
+        case.evidence.env
+    ))]
 }

@@ -9,7 +9,7 @@ use super::{Evidence, Seen, StackFacts};
 use crate::error::problem;
 use crate::event::Problem;
 use crate::names::{self, EnvName};
-use crate::store::owners::{Claim, Owner};
+use crate::store::owners::{self, Claim, Owner};
 
 /// Another stack that a state may belong to.
 #[derive(Debug, PartialEq, Eq)]
@@ -53,7 +53,7 @@ pub fn has_diverged(seen: &Seen, other: &StackFacts) -> bool {
 fn others_claims<'a>(evidence: &'a Evidence, stack: &'a StackFacts, seen: &'a Seen) -> impl Iterator<Item = &'a Claim> {
     evidence.claims.iter().filter(|claim| {
         let was_renamed = claim.owner.env == stack.owner.env && evidence.facts_of(&claim.owner).is_none();
-        !seen.lineage.is_empty() && claim.lineage == seen.lineage && claim.owner != stack.owner && !was_renamed
+        claim.covers(&seen.lineage) && claim.owner != stack.owner && !was_renamed
     })
 }
 
@@ -64,20 +64,43 @@ pub fn is_claimed(evidence: &Evidence, stack: &StackFacts) -> bool {
 
 pub fn rival<'a>(evidence: &'a Evidence, stack: &'a StackFacts) -> Option<Rival<'a>> {
     let seen = used(stack)?;
-    let (is_claimed, at_home) = (is_claimed(evidence, stack), is_at_home(evidence, stack));
-    let is_apart = |other: &StackFacts| has_diverged(seen, other) && (at_home || is_claimed);
-    for claim in others_claims(evidence, stack, seen) {
-        if !evidence.facts_of(&claim.owner).is_some_and(is_apart) {
-            return Some(Rival { owner: &claim.owner, is_recorded: true });
-        }
+    let mut claims = others_claims(evidence, stack, seen);
+    let recorded = |claim: &'a Claim| Rival { owner: &claim.owner, is_recorded: true };
+    if is_claimed(evidence, stack) {
+        // Two stacks may both be on record for a lineage, as long as they have nothing in common.
+        let overlaps = |other: &StackFacts| match &other.seen {
+            Some(theirs) => theirs.lineage == seen.lineage && !theirs.identities.is_disjoint(&seen.identities),
+            None => true,
+        };
+        return claims.find(|claim| evidence.facts_of(&claim.owner).is_some_and(overlaps)).map(recorded);
     }
-    if is_claimed {
-        return None;
+    if let Some(claim) = claims.next() {
+        return Some(recorded(claim));
     }
-    let is_a_copy_of_ours = |other: &StackFacts| at_home && !is_at_home(evidence, other);
-    let twin = twins(evidence, stack, seen).find(|other| !is_apart(other) && !is_a_copy_of_ours(other));
-    let owner = twin.map(|other| &other.owner).or_else(|| former_home(evidence, stack, seen).filter(|_| !at_home))?;
+    let at_home = is_at_home(evidence, stack);
+    let may_be_original = |other: &&StackFacts| !at_home || (is_at_home(evidence, other) && !has_diverged(seen, other));
+    let twin = twins(evidence, stack, seen).find(may_be_original).map(|other| &other.owner);
+    let owner = twin.or_else(|| former_home(evidence, stack, seen).filter(|_| !at_home))?;
     Some(Rival { owner, is_recorded: false })
+}
+
+/// Claims for the other stacks that rightly have a state of this one's lineage. They are only found as it first
+/// goes on record: later, a copy has nothing in common with it either, once every machine has been replaced.
+pub fn lawful_twins(evidence: &Evidence, stack: &StackFacts) -> Vec<Claim> {
+    let Some(seen) = used(stack) else { return Vec::new() };
+    let is_new = !evidence.claims.iter().any(|claim| claim.covers(&seen.lineage));
+    let is_lawful = |other: &&StackFacts| {
+        has_diverged(seen, other) && (is_claimed(evidence, other) || (is_new && is_at_home(evidence, other)))
+    };
+    let claim = |other: &StackFacts| Claim {
+        owner: other.owner.clone(),
+        lineage: seen.lineage.clone(),
+        state: other.place.clone(),
+        in_use: true,
+        protected: other.protected,
+        ..Claim::default()
+    };
+    twins(evidence, stack, seen).filter(is_lawful).map(claim).collect()
 }
 
 /// A stack that seems to have had this state, by what it left behind.
@@ -91,7 +114,10 @@ fn former_home<'a>(evidence: &'a Evidence, stack: &StackFacts, seen: &Seen) -> O
         is_pending(claim) && claim.owner.env != stack.owner.env && evidence.facts_of(&claim.owner).is_none_or(is_gone)
     };
     let listing = evidence.neighbours.iter().find(lists_them).map(|other| &other.owner);
-    listing.or(evidence.claims.iter().find(was_moved).map(|claim| &claim.owner))
+    // Its inventory came along, and still bears the old name.
+    let has_its_hosts = evidence.inventory.hosts.keys().any(|host| lists(seen, host));
+    let renamed = evidence.inventory.written_for.as_ref().filter(|old| has_its_hosts && !evidence.exists(&old.env));
+    listing.or(evidence.claims.iter().find(was_moved).map(|claim| &claim.owner)).or(renamed)
 }
 
 /// An empty state holds nothing of anyone's, but what is made in it must not get another's lineage.
@@ -101,9 +127,14 @@ pub fn needs_own_lineage(evidence: &Evidence, stack: &StackFacts) -> bool {
     })
 }
 
+/// By the record or by the settings.
+pub fn is_protected(evidence: &Evidence, owner: &Owner) -> bool {
+    owners::protects(&evidence.claims, &owner.env)
+        || evidence.all_stacks().any(|stack| stack.owner.env == owner.env && stack.protected)
+}
+
 fn confirm_flag(evidence: &Evidence, owner: &Owner) -> String {
-    let is_protected = claims_of(evidence, owner).any(|claim| claim.protected && claim.in_use);
-    if is_protected { format!("--confirm={}", owner.env) } else { "--confirm".into() }
+    if is_protected(evidence, owner) { format!("--confirm={}", owner.env) } else { "--confirm".into() }
 }
 
 pub(super) fn belongs_to_another(evidence: &Evidence, stack: &StackFacts) -> Option<Problem> {
@@ -112,9 +143,17 @@ pub(super) fn belongs_to_another(evidence: &Evidence, stack: &StackFacts) -> Opt
     let found =
         problem(format!("the state of {} {verb} to {owner}", stack.owner)).at(format!("state: {}", stack.place));
     let claim = format!("`baobab state claim {} {}`", evidence.env, confirm_flag(evidence, owner));
-    let theirs = evidence.facts_of(owner).filter(|theirs| theirs.seen.as_ref().is_none_or(|seen| !seen.empty));
+    // An owner that has a state on record for itself has not lost this one in a rename.
+    let is_served = |theirs: &&StackFacts| {
+        let is_same = |seen: &Seen| used(stack).is_some_and(|own| own.lineage == seen.lineage);
+        theirs.seen.as_ref().is_none_or(|seen| is_same(seen) || is_claimed(evidence, theirs))
+    };
+    let theirs = evidence.facts_of(owner).filter(is_served);
     Some(match theirs {
-        Some(theirs) if is_recorded => found.at(format!("{owner} has it at: {}", theirs.place)).hint(
+        Some(theirs) if used(stack).is_some_and(|seen| has_diverged(seen, theirs)) => found.hint(format!(
+            "if this is an outdated copy, move it out of the way; if its machines are really its own, {claim} records that"
+        )),
+        Some(theirs) if is_recorded => found.at(format!("{owner} has its own at: {}", theirs.place)).hint(
             "if this is a copy, move the copied state out of the way, or give this stack a backend of its own; \
              either way it starts with no machines",
         ),
@@ -146,11 +185,17 @@ pub(super) fn is_lost(evidence: &Evidence, stack: &StackFacts) -> Option<Problem
         let swapped = problem(format!("the state of {root} is not the one that it had"));
         return Some(swapped.with([place, last_seen?]).hint(hint)).filter(|_| rival(evidence, stack).is_none());
     }
+    let is_unrecorded = claims_of(evidence, &stack.owner).next().is_none();
+    let was_left_behind = |claim: &&Claim| {
+        is_unrecorded && claim.in_use && claim.owner.stack == stack.owner.stack && !evidence.exists(&claim.owner.env)
+    };
+    if let Some(old) = evidence.claims.iter().find(was_left_behind) {
+        return Some(may_be_renamed(evidence, stack, old));
+    }
     let is_its = |name: &str| name == stack.owner.stack || evidence.stack(name).is_none();
     let is_elsewhere = |host: &str| evidence.stacks.iter().filter_map(used).any(|seen| lists(seen, host));
     let hosts = evidence.inventory.hosts.iter().filter(|(host, name)| is_its(name) && !is_elsewhere(host));
     let hosts: Vec<&String> = hosts.filter(|_| stack.has_hosts).map(|(host, _)| host).collect();
-    let is_unrecorded = claims_of(evidence, &stack.owner).next().is_none();
     let lost = if !hosts.is_empty() {
         problem(format!("the state of {root} is empty, but the inventory has hosts"))
             .with([place, format!("{} lists {}", evidence.inventory.file, names::list(hosts))])
@@ -165,6 +210,17 @@ pub(super) fn is_lost(evidence: &Evidence, stack: &StackFacts) -> Option<Problem
         "restore the state, or set up the backend that has it; if what it held is really gone, \
          `baobab up {env} --start-afresh` makes it anew and `baobab inventory {env} --start-afresh` forgets it"
     )))
+}
+
+/// Where a state's place holds the environment's name, a rename leaves it behind.
+fn may_be_renamed(evidence: &Evidence, stack: &StackFacts, old: &Claim) -> Problem {
+    let (env, gone, confirm) = (&evidence.env, &old.owner.env, confirm_flag(evidence, &old.owner));
+    problem(format!("{} has no state, while {gone} has gone and left one", stack.owner))
+        .with([format!("from  {}", old.state), format!("to    {}", stack.place)])
+        .hint(format!(
+            "if {gone} was renamed, move its state, then run `baobab state claim {env} {confirm}`; \
+             if {env} is new, pass --start-afresh, or let {gone} go with `baobab state forget {gone} {confirm}`"
+        ))
 }
 
 fn lists(seen: &Seen, host: &str) -> bool {

@@ -9,7 +9,7 @@ use crate::plan::{Evidence, InventoryFacts};
 use crate::request::Scope;
 use crate::session::Session;
 use crate::stacks::{Stacks, facts};
-use crate::store::owners::{self, Claim};
+use crate::store::owners::{self, Claim, Owner};
 use crate::terraform::State;
 use crate::terraform::backend::Backend;
 
@@ -55,7 +55,10 @@ fn inventory(session: &Session<'_>) -> Result<InventoryFacts> {
         file: env.lab.show(&env.hosts_file()),
         hosts: hosts.filter(|(name, _)| !journal.touched.contains(name)).collect(),
         shared_with: sharer.map(|other| other.name.to_string()),
-        written_for: written.written_for_other(env).map(String::from),
+        written_for: written
+            .written_for_other(env)
+            .zip(written.fleet.values().next())
+            .map(|(env, host)| Owner { env: env.into(), stack: host.stack.clone() }),
     })
 }
 

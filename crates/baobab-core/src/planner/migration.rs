@@ -20,10 +20,11 @@ pub async fn follow_backend(run: &mut Run<'_>, stack: &str, scope: &Scope) -> Re
 
 /// A root's default place may hold the state of another environment that shares the root, or a copy of one.
 fn is_anothers(evidence: &Evidence, old: &StackFacts) -> bool {
-    let lies_with_other = evidence.all_stacks().any(|other| other.owner != old.owner && other.place == old.place);
+    let lies_with_other = evidence.neighbours.iter().any(|other| other.place == old.place);
     let has_living_rival =
         ownership::rival(evidence, old).is_some_and(|rival| evidence.facts_of(rival.owner).is_some());
-    has_living_rival || (lies_with_other && !ownership::is_claimed(evidence, old))
+    let lies_with_sibling = evidence.stacks.iter().any(|other| other.place == old.place);
+    has_living_rival || lies_with_sibling || (lies_with_other && !ownership::is_claimed(evidence, old))
 }
 
 async fn plan(stacks: &Stacks<'_>, stack: &str, scope: &Scope) -> Result<Option<Plan>> {

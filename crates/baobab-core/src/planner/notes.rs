@@ -26,6 +26,26 @@ pub fn dns_outage(applies: &[Apply], desired: &Desired) -> Option<Problem> {
     (!servers.is_empty() && servers.iter().all(|server| down.contains(server))).then_some(outage)
 }
 
+/// What is replaced may be the machine of a host that has none that baobab can tell.
+pub fn untold_machines(applies: &[Apply], desired: &Desired, with_machine: &BTreeSet<String>) -> Option<Problem> {
+    let mut resources = applies.iter().flat_map(|apply| &apply.resources);
+    let replaced = resources
+        .find(|resource| resource.action == Action::Replace && !resource.is_helper && resource.new_host().is_none())?;
+    let existing =
+        desired.hosts.fleet.iter().filter(|(name, host)| host.managed && desired.written.fleet.contains_key(*name));
+    let hosts: Vec<String> =
+        existing.map(|(name, _)| name.to_string()).filter(|name| !with_machine.contains(name)).collect();
+    let note = problem(format!(
+        "{} is replaced, and baobab can't tell the machines of {}",
+        replaced.address,
+        names::list(&hosts)
+    ));
+    Some(note.hint(format!(
+        "a host that is made anew this way is only bootstrapped with --bootstrap, as in --bootstrap {}",
+        hosts.first()?
+    )))
+}
+
 /// `known` hosts are accounted for by the plan.
 pub fn adoptions(session: &Session<'_>, desired: &Desired, scope: &Scope, known: &BTreeSet<String>) -> Option<Problem> {
     let (journal, forced) = (session.journal(), &scope.bootstrap);

@@ -32,9 +32,20 @@ pub async fn claim(stacks: &mut Stacks<'_>) -> Result<Option<Plan>> {
             (None, Some(old)) => format!("another state than {} as that of {}", old.lineage, facts.owner),
             (None, None) => continue,
         });
-        let yielding = yielding(stacks, &evidence, facts, rival);
+        let yielding = yielding(&evidence, facts, rival);
         let protected = session.env.protected || yielding.iter().any(|claim| claim.protected && claim.in_use);
-        change.add.push(Claim { protected, ..claims::claim_of(session, run, state) });
+        let mut new = Claim { protected, ..claims::claim_of(session, run, state) };
+        for old in &yielding {
+            match holder(&evidence, old).filter(|holder| holder.owner != facts.owner && old.owner == facts.owner) {
+                None => new.succeed(old),
+                // It claims the state itself, in this loop.
+                Some(holder) if holder.chosen => {}
+                Some(holder) => {
+                    change.add.push(Claim { owner: holder.owner.clone(), state: holder.place.clone(), ..old.clone() });
+                }
+            }
+        }
+        change.add.push(new);
         change.remove.extend(yielding);
     }
     let guarded = change.remove.iter().filter(|claim| claim.protected && claim.in_use);
@@ -52,20 +63,28 @@ pub async fn claim(stacks: &mut Stacks<'_>) -> Result<Option<Plan>> {
     Ok((!taken.is_empty()).then(|| plan(evidence, change)))
 }
 
+/// The stack that has a claim's state now, as after a swap of names.
+fn holder<'a>(evidence: &'a Evidence, claim: &Claim) -> Option<&'a StackFacts> {
+    evidence.all_stacks().filter(|_| claim.in_use).find(|stack| match &stack.seen {
+        Some(seen) => !seen.empty && seen.lineage == claim.lineage,
+        None => stack.place == claim.state,
+    })
+}
+
 /// The claims that give way: the stack's own, and others' on its state.
-fn yielding(stacks: &Stacks<'_>, evidence: &Evidence, facts: &StackFacts, rival: Option<&Owner>) -> Vec<Claim> {
+fn yielding(evidence: &Evidence, facts: &StackFacts, rival: Option<&Owner>) -> Vec<Claim> {
     let Some(seen) = &facts.seen else { return Vec::new() };
     let is_apart =
         |claim: &Claim| evidence.facts_of(&claim.owner).is_some_and(|other| ownership::has_diverged(seen, other));
     let yields = |claim: &&Claim| {
         claim.owner == facts.owner
-            || (claim.lineage == seen.lineage && !is_apart(claim))
+            || (claim.covers(&seen.lineage) && !is_apart(claim))
             || (claim.lineage.is_empty() && Some(&claim.owner) == rival)
     };
     let mut yielding: Vec<Claim> = evidence.claims.iter().filter(yields).cloned().collect();
-    // A rival that is not on record has only its settings to protect it.
-    if let Some(rival) = rival.filter(|rival| evidence.claims.iter().all(|claim| claim.owner != **rival)) {
-        let protected = stacks.session.others().readable.iter().any(|env| *env.name == rival.env && env.protected);
+    // The rival's protection counts even where its claim stays, is outdated or was never made.
+    if let Some(rival) = rival {
+        let protected = ownership::is_protected(evidence, rival);
         yielding.push(Claim { owner: rival.clone(), in_use: true, protected, ..Claim::default() });
     }
     yielding

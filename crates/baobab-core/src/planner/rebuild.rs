@@ -61,8 +61,34 @@ async fn replan(stacks: &mut Stacks<'_>, targets: &[Target], narrowly: bool) -> 
     Ok(())
 }
 
+fn changes(stacks: &Stacks<'_>, target: &Target) -> bool {
+    let changes = stacks.run(&target.stack).changes();
+    changes.is_some_and(|changes| changes.changed().any(|resource| resource.address == target.address))
+}
+
+/// A host that a later one's replacement changes would have to go twice, which is best found before the first.
+async fn check_order(stacks: &mut Stacks<'_>, targets: &[Target]) -> Result<()> {
+    for index in 1..targets.len() {
+        replan(stacks, &targets[index..=index], false).await?;
+        let touched: Vec<&Target> = targets[..index].iter().filter(|earlier| changes(stacks, earlier)).collect();
+        if touched.is_empty() {
+            continue;
+        }
+        // A change that is pending anyway will have been made by then.
+        stacks.run_mut(&targets[index].stack).reopen(true, Mode::default());
+        planning::plan(stacks).await?;
+        if let Some(Target { host, .. }) = touched.into_iter().find(|earlier| !changes(stacks, earlier)) {
+            let later = &targets[index].host;
+            let twice = problem(format!("replacing {later} changes {host}, which would have been rebuilt already"));
+            return Err(twice.hint(format!("list {host} after {later}")).refusal());
+        }
+    }
+    Ok(())
+}
+
 pub async fn whole(run: &mut Run<'_>, targets: &[Target]) -> Result<Plan> {
     let scope = Scope::default();
+    check_order(&mut run.stacks, targets).await?;
     replan(&mut run.stacks, targets, false).await?;
     let desired = draw_checked(&mut run.stacks, &scope).await?;
     let only = Some(targets.iter().map(|target| target.host.clone()).collect());
@@ -74,11 +100,7 @@ pub async fn whole(run: &mut Run<'_>, targets: &[Target]) -> Result<Plan> {
 pub async fn turn(stacks: &mut Stacks<'_>, targets: &[Target], index: usize) -> Result<Plan> {
     let (own, later) = (&targets[index..=index], &targets[index + 1..]);
     replan(stacks, own, false).await?;
-    let touches = |target: &Target| {
-        let changes = stacks.run(&target.stack).changes();
-        changes.is_some_and(|changes| changes.changed().any(|resource| resource.address == target.address))
-    };
-    if later.iter().any(touches) {
+    if later.iter().any(|target| changes(stacks, target)) {
         replan(stacks, own, true).await?;
     }
     hosts::name_machines(stacks, targets.iter().map(|target| &target.host))?;

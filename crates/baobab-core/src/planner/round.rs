@@ -84,6 +84,7 @@ impl Round {
             _ => notes::dns_outage(&applies, desired),
         });
         shown.notes.extend(notes::adoptions(session, desired, scope, &(&changing.fresh | &changing.renamed)));
+        shown.notes.extend(notes::untold_machines(&applies, desired, stacks.hosts_with_machines()));
         shown.notes.extend(selection.reasons());
         if env.dns.is_none() {
             shown.notes.push(problem("DNS is skipped: the settings have no dns key"));

@@ -1,5 +1,7 @@
 //! Keeps the record of owners in step with the states, once the guards have found them to be this environment's.
 
+use std::collections::BTreeSet;
+
 use super::{StackRun, Stacks};
 use crate::config::PlatformKind;
 use crate::error::{Result, problem};
@@ -15,6 +17,7 @@ pub fn claim_of(session: &Session<'_>, run: &StackRun<'_>, state: &State) -> Cla
     Claim {
         owner: Owner { env: session.env.name.to_string(), stack: run.name().into() },
         lineage: state.id.lineage.clone(),
+        former: BTreeSet::new(),
         state: if holds_secret { session.reporter.redacted(place) } else { place },
         in_use: !state.is_empty(),
         protected: session.env.protected,
@@ -35,10 +38,13 @@ pub fn publish(session: &Session<'_>, edit: impl Fn(&mut Vec<Claim>)) -> Result<
 
 /// A stack that has never had anything needs no entry.
 fn put(claims: &mut Vec<Claim>, claim: &Claim, had_state: bool) {
-    let count = claims.len();
-    claims.retain(|other| other.owner != claim.owner);
-    if claim.in_use || had_state || claims.len() < count {
-        claims.push(claim.clone());
+    let is_own = |other: &&Claim| other.owner == claim.owner;
+    let was_renamed = |other: &&Claim| other.owner.env == claim.owner.env && other.lineage == claim.lineage;
+    let mut new = claim.clone();
+    claims.iter().filter(|other| is_own(other) || was_renamed(other)).for_each(|earlier| new.succeed(earlier));
+    if claim.in_use || had_state || claims.iter().any(|other| is_own(&other)) {
+        claims.retain(|other| !is_own(&other));
+        claims.push(new);
     }
 }
 
@@ -56,9 +62,10 @@ fn may_follow_hand(session: &Session<'_>, run: &StackRun<'_>, state: &State, app
     let (new, claims) = (claim_of(session, run, state), owners::read(&session.env.lab)?);
     let known = claims.iter().filter(|claim| !claim.lineage.is_empty());
     let (own, others): (Vec<&Claim>, Vec<_>) = known.partition(|claim| claim.owner == new.owner);
-    let has_it = |claims: &[&Claim]| claims.iter().any(|claim| claim.lineage == new.lineage);
+    let is_own = own.iter().any(|claim| claim.lineage == new.lineage);
+    let is_anothers = others.iter().any(|claim| claim.covers(&new.lineage));
     let would_forget = own.iter().any(|claim| claim.in_use) && (applies || !new.in_use);
-    Ok(has_it(&own) || !(has_it(&others) || would_forget))
+    Ok(is_own || !(is_anothers || would_forget))
 }
 
 pub fn before_by_hand(session: &Session<'_>, run: &StackRun<'_>, state: &State, applies: bool) -> Result<()> {
@@ -75,11 +82,17 @@ pub fn note(stacks: &Stacks<'_>, evidence: &Evidence, settled: bool) -> Result<(
     let session = stacks.session;
     let seen = stacks.runs.iter().zip(&evidence.stacks).filter_map(|(run, facts)| {
         let may_replace = (settled && run.chosen) || ownership::displaced(evidence, facts).is_none();
-        let state = run.state().filter(|_| may_replace)?;
+        let state = run.state().filter(|_| may_replace && !ownership::needs_own_lineage(evidence, facts))?;
         Some((claim_of(session, run, state), settled && facts.has_copies))
     });
     let seen: Vec<(Claim, bool)> = seen.collect();
+    let twins: Vec<Claim> = evidence.stacks.iter().flat_map(|facts| ownership::lawful_twins(evidence, facts)).collect();
     let edit = |claims: &mut Vec<Claim>| {
+        for twin in &twins {
+            if claims.iter().all(|claim| claim.owner != twin.owner) {
+                claims.push(twin.clone());
+            }
+        }
         seen.iter().for_each(|(claim, had_state)| put(claims, claim, *had_state));
         // The guards have found every stack that left the settings to be renamed, empty or forgotten.
         let has_left = |claim: &Claim| claim.owner.env == evidence.env && evidence.stack(&claim.owner.stack).is_none();

@@ -59,6 +59,7 @@ fn describe(
         owner: Owner { env: env.name.to_string(), stack: stack.name.clone() },
         root: env.lab.show(&stack.dir),
         place,
+        protected: env.protected,
         keep: stack.keep,
         has_hosts: stack.hosts.is_some(),
         seen: state.map(seen),
@@ -87,14 +88,14 @@ fn sharing(stacks: &Stacks<'_>, run: &StackRun<'_>) -> Option<Owner> {
     let own_env = &stacks.session.env;
     let by_files = |run: &StackRun<'_>| Backend::of(own_env, run.root.stack, &run.root.source, &|_| None);
     let (backend, mut siblings) = (by_files(run), stacks.runs.iter().filter(|other| other.name() != run.name()));
-    let place = backend.place();
-    if let Some(sibling) = siblings.find(|other| by_files(other).place() == place) {
+    let place = backend.real_place(&own_env.lab);
+    if let Some(sibling) = siblings.find(|other| by_files(other).real_place(&own_env.lab) == place) {
         return Some(Owner { env: own_env.name.to_string(), stack: sibling.name().into() });
     }
     // Where the files name no place, the environment does, and only the same root is surely the same state.
     let is_named = place != backend.kind;
     let shares = |other: &&Neighbour<'_>| {
-        other.facts.place == place
+        other.backend.real_place(&own_env.lab) == place
             && (is_named || (other.stack.dir == run.root.stack.dir && other.env.secrets.is_empty()))
     };
     stacks.neighbours.iter().find(shares).map(|other| other.facts.owner.clone())

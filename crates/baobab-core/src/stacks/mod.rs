@@ -9,6 +9,8 @@ pub mod planning;
 mod run;
 pub mod steps;
 
+use std::collections::BTreeSet;
+
 use futures_util::future::join_all;
 
 pub use run::StackRun;
@@ -97,6 +99,11 @@ impl<'a> Stacks<'a> {
                     .skipped(&self.session.env.step_name("apply", run.root.stack), "nothing to change");
             }
         }
+    }
+
+    /// Once the plans are applied.
+    pub fn hosts_with_machines(&self) -> &BTreeSet<String> {
+        &self.rolls.staying
     }
 
     pub fn neighbour_facts(&self) -> Vec<StackFacts> {

@@ -3,6 +3,7 @@
 //! The record stands twice. `baobab.owners.yml` is committed, so a fresh clone has it, and lies at the lab's root,
 //! so it is never copied or removed with an environment. The copy in the store outlasts a switch of branches.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -36,11 +37,26 @@ pub struct Claim {
     pub owner: Owner,
     /// Empty until the first apply has ended, and once the state has been forgotten.
     pub lineage: String,
+    /// The lineages that this stack's state had before. A state of one of them is an outdated copy.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub former: BTreeSet<String>,
     /// Where it was last seen.
     pub state: String,
     /// It holds something, or is about to.
     pub in_use: bool,
     pub protected: bool,
+}
+
+impl Claim {
+    pub fn covers(&self, lineage: &str) -> bool {
+        !lineage.is_empty() && (self.lineage == lineage || self.former.contains(lineage))
+    }
+
+    /// Takes the place of an earlier claim, whose lineages stay on record.
+    pub fn succeed(&mut self, earlier: &Self) {
+        let lineages = earlier.former.iter().chain([&earlier.lineage]);
+        self.former.extend(lineages.filter(|lineage| !lineage.is_empty() && **lineage != self.lineage).cloned());
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -91,6 +107,7 @@ fn merge(mut claims: Vec<Claim>, own: Vec<Claim>, exists: impl Fn(&str) -> bool)
             Some(same) => {
                 same.protected |= claim.protected;
                 same.in_use |= claim.in_use;
+                same.former.extend(claim.former);
             }
             None => claims.push(claim),
         }
@@ -124,7 +141,7 @@ mod tests {
 
     fn claim(env: &str, protected: bool) -> Claim {
         let owner = Owner { env: env.into(), stack: "main".into() };
-        Claim { owner, lineage: "1e3".into(), state: "local a: b".into(), in_use: true, protected }
+        Claim { owner, lineage: "1e3".into(), state: "local a: b".into(), in_use: true, protected, ..Claim::default() }
     }
 
     #[test]

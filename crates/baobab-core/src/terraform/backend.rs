@@ -105,6 +105,14 @@ impl Backend {
         std::iter::once(self.kind.clone()).chain(parts).collect::<Vec<_>>().join(" ")
     }
 
+    /// The same, with links followed.
+    pub fn real_place(&self, lab: &Lab) -> String {
+        let real = |file: PathBuf| {
+            file.canonicalize().ok().or_else(|| Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?)))
+        };
+        self.local_file(lab).and_then(real).map_or_else(|| self.place(), |file| Self::in_file(lab, &file).place())
+    }
+
     /// Whether `other` says anything against being this backend. It may leave out what the environment gave.
     fn contradicts(&self, other: &Self) -> bool {
         let differs = |key: &&str| {

@@ -155,6 +155,7 @@ impl Changes {
         let vanished = raw.resource_drift.iter().filter(|drift| drift.change.actions == ["delete"]);
         let vanished: BTreeSet<&str> = vanished.map(|drift| drift.address.as_str()).collect();
         let drifted: BTreeSet<&str> = raw.resource_drift.iter().map(|drift| drift.address.as_str()).collect();
+        let (mut without_blocks, mut provisioned) = (Vec::new(), BTreeSet::new());
         // One at a time, since a thousand VMs' values would not fit in little memory.
         for resource in raw.resource_changes {
             let resource: RawResource = serde_json::from_str(resource.get())?;
@@ -166,13 +167,24 @@ impl Changes {
                 HiddenProvisioners::InModules if resource.address.starts_with("module.") => Provisioning::Other,
                 _ => Provisioning::Nothing,
             };
-            let provisioning = blocks.get(&machine::block_of(&resource.address)).copied().unwrap_or(without_block);
+            let block = blocks.get(&machine::block_of(&resource.address)).copied();
+            let kin = (resource.r#type.clone(), machine::instance_of(&resource.address));
+            match block {
+                None => without_blocks.push((plan.resources.len(), kin)),
+                Some(Provisioning::Nothing) => {}
+                Some(_) => provisioned.extend(resource.change.before.is_null().then_some(kin)),
+            }
+            let provisioning = block.unwrap_or(without_block);
             let vanished = resource.change.before.is_null() && vanished.contains(resource.address.as_str());
             let resource = Resource { vanished, ..resource.read(provisioning, &mut plan.needs) };
             if !resource.imports && !drifted.contains(resource.address.as_str()) {
                 plan.prior.extend(resource.identity.clone());
             }
             plan.resources.push(resource);
+        }
+        // A block that was renamed is gone with its provisioners, which then run again for its new instances.
+        for (index, kin) in without_blocks {
+            plan.resources[index].is_helper &= !provisioned.contains(&kin);
         }
         for (name, mut change) in raw.output_changes {
             let action = action_of(&change.actions);
@@ -353,6 +365,21 @@ mod tests {
             let resource = of_kind(address, json!({ "actions": ["delete"], "before": {} }));
             assert_eq!(read(resource, provisioner, hidden).is_helper, expected, "{address} {provisioner:?} {hidden:?}");
         }
+    }
+
+    #[test]
+    fn an_instance_of_a_renamed_block_with_provisioners_is_no_helper() {
+        let instance = |name: &str, key: &str, change: Value| {
+            let address = format!("null_resource.{name}[{key}]");
+            json!({ "address": address, "mode": "managed", "type": "null_resource", "name": name, "change": change })
+        };
+        let gone = |key| instance("old", key, json!({ "actions": ["delete"], "before": {} }));
+        let resources = [gone("0"), gone("1"), instance("new", "0", json!({ "actions": ["create"], "after": {} }))];
+        let root =
+            json!({ "root_module": { "resources": [{ "address": "null_resource.new", "provisioners": [{}] }] } });
+        let plan = json!({ "terraform_version": "1", "resource_changes": resources, "configuration": root });
+        let resources = Changes::parse(&plan.to_string(), HiddenProvisioners::Nowhere).unwrap().resources;
+        assert_eq!([resources[0].is_helper, resources[1].is_helper], [false, true]);
     }
 
     #[test]

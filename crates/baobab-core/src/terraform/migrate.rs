@@ -58,7 +58,12 @@ impl Root<'_> {
         }
         self.keep_copy(&state)?;
         self.push(&state.text).await?;
-        let moved = self.state_at(&self.backend).await?;
+        let mut moved = self.state_at(&self.backend).await?;
+        // Terraform gives the first state at a remote place a new lineage, and keeps that of the second.
+        if moved.id.lineage != state.id.lineage && !moved.is_empty() {
+            self.push(&state.text).await?;
+            moved = self.state_at(&self.backend).await?;
+        }
         if moved.objects.len() != state.objects.len() {
             return Err(failed("the new place did not keep the state").hint("put the backend back as it was").into());
         }

@@ -1,6 +1,6 @@
 use super::*;
 use crate::error::problem;
-use crate::plan::ownership::needs_own_lineage;
+use crate::plan::ownership::{lawful_twins, needs_own_lineage};
 use crate::store::owners::Claim;
 
 /// A stack whose state has this lineage and these machines, each of which is a host too.
@@ -39,6 +39,7 @@ fn claim(name: &str, lineage: &str) -> Claim {
         state: format!("local {name}"),
         in_use: true,
         protected: false,
+        ..Claim::default()
     }
 }
 
@@ -71,8 +72,25 @@ fn a_state_is_only_its_owners() {
         ("twins that nothing tells apart", vec![at_home(dev()), at_home(prod())], vec![], seems),
         ("a root moved before the record", vec![dev(), moved_away()], vec![], seems),
         ("a root moved after a cut first apply", vec![dev()], vec![claim("prod", "")], seems),
-        ("copied while empty", vec![at_home(dev()), stack("prod", "L", &["web"])], vec![claim("prod", "L")], ""),
-        ("an outdated copy", vec![dev(), stack("prod", "L", &["db2"])], vec![claim("prod", "L")], belongs),
+        ("copied while empty", vec![at_home(dev()), at_home(stack("prod", "L", &["web"]))], vec![], ""),
+        (
+            "and on record as both's",
+            vec![dev(), stack("prod", "L", &[])],
+            vec![claim("dev", "L"), claim("prod", "L")],
+            "",
+        ),
+        (
+            "a copy that has been outlived",
+            vec![at_home(dev()), stack("prod", "L", &["db2"])],
+            vec![claim("prod", "L")],
+            belongs,
+        ),
+        (
+            "a copy from before a migration",
+            vec![dev(), remote("prod")],
+            vec![Claim { former: ["L".into()].into(), ..claim("prod", "M") }],
+            belongs,
+        ),
     ];
     for (case, stacks, claims, expected) in table {
         let evidence = lab(stacks, claims);
@@ -81,6 +99,23 @@ fn a_state_is_only_its_owners() {
         }
         assert_eq!(verdict(Purpose::ByHand { changes_state: false }, &evidence, &[]), "", "{case}");
     }
+}
+
+#[test]
+fn a_twin_with_machines_of_its_own_goes_on_record_with_the_first_claim_and_never_later() {
+    let stacks = || vec![at_home(stack("dev", "L", &["db"])), at_home(stack("prod", "L", &["web"]))];
+    for (claims, expected) in [(vec![], vec![claim("prod", "L")]), (vec![claim("dev", "L")], vec![])] {
+        let evidence = lab(stacks(), claims);
+        assert_eq!(lawful_twins(&evidence, &evidence.stacks[0]), expected);
+    }
+}
+
+#[test]
+fn a_rename_from_before_the_record_is_told_by_the_inventory_that_came_along() {
+    let mut evidence = lab(vec![stack("dev", "L", &["db"])], vec![]);
+    evidence.inventory.hosts = [("db".into(), "main".into())].into();
+    evidence.inventory.written_for = Some(owner("old"));
+    assert_eq!(verdict(Purpose::Up, &evidence, &[]), "the state of dev (main) seems to belong to old (main)");
 }
 
 #[test]
@@ -112,6 +147,7 @@ fn no_state_that_held_something_is_forgotten_in_silence() {
         (stack("dev", "L", &[]), vec![claim("dev", "L")], "", ""),
         (none(), vec![Claim { in_use: false, ..claim("dev", "L") }], "", ""),
         (none(), vec![claim("dev", "")], "", ""),
+        (none(), vec![claim("old", "L")], "", "dev (main) has no state, while old has gone and left one"),
         (stack("dev", "L", &["web"]), vec![claim("dev/data", "D")], "", dropped),
         (stack("dev", "L", &["web"]), vec![], "data", dropped),
         (stack("dev", "L", &["db"]), vec![], "data", ""),

@@ -75,6 +75,21 @@ fn rebuild_takes_each_host_once_and_in_its_turn_though_one_has_a_replacement_pen
 }
 
 #[test]
+fn a_host_that_follows_another_is_rebuilt_after_it_or_not_at_all() {
+    let lab = lab();
+    root(&lab, DEV, &["a"]);
+    let follower = "resource \"terraform_data\" \"vm\" {\n  input = { name = \"b\" }\n  triggers_replace = var.a\n}\nvariable \"a\" {}\n";
+    lab.write(&format!("{DEV}/b/main.tf"), follower);
+    lab.append(MAIN_TF, "module \"b\" {\n  source = \"./b\"\n  a = terraform_data.vm[\"a\"].id\n}\n")
+        .baobab("up dev --yes")
+        .ok();
+    let names = "--yes --allow-destroy a --allow-destroy b";
+    lab.baobab(&format!("rebuild dev b a {names}")).exits(3).says("list b after a");
+    let changes = lab.json(&format!("rebuild dev a b {names}")).ok().summary()["changes"].clone();
+    assert_eq!(changes, json!(["replaced a", "replaced b"]));
+}
+
+#[test]
 fn a_half_made_machine_needs_its_name_once_anyone_else_has_written_to_the_state() {
     let lab = lab();
     root(&lab, DEV, &["nas managed=false"]);

@@ -149,6 +149,62 @@ fn a_stack_that_leaves_the_settings_or_loses_its_state_is_not_forgotten_in_silen
 }
 
 #[test]
+fn a_state_keeps_its_lineage_when_it_moves_and_an_earlier_lineage_stays_its_owners() {
+    let mut lab = with_prod();
+    let lineage = |lab: &Lab| lab.json("state list").ok().rows()[0]["lineage"].clone();
+    let (first, (_server, backend)) = (lineage(&lab), state_server(&lab));
+    lab.set_env("TF_HTTP_USERNAME", "lab");
+    lab.set_env("TF_HTTP_PASSWORD", PASSWORD);
+    lab.sh(&format!("cp -r {PROD} {DEV}")).ok();
+    lab.write(&format!("{PROD}/backend.tf"), backend).baobab("plan prod --migrate-state").ok();
+    assert_eq!(lineage(&lab), first);
+
+    lab.remove("../server/lab.tfstate").baobab("up prod --yes --start-afresh").ok();
+    assert_ne!(lineage(&lab), first);
+    lab.baobab("destroy dev --confirm").exits(3).says("belongs to prod");
+    lab.baobab("state claim dev --confirm=prod").exits(3).says("this one is a copy");
+}
+
+#[test]
+fn protection_that_only_the_settings_have_yet_goes_with_a_claim_and_a_link_is_no_copy() {
+    let lab = lab();
+    root(&lab, PROD, &["db"]);
+    lab.baobab("up prod --yes").ok();
+    lab.write(PROD_SETTINGS, "protected: true\n").sh(&format!("ln -s prod {DEV}")).ok();
+    lab.baobab("destroy dev --confirm").exits(3).says("would share one state");
+
+    lab.sh(&format!("rm {DEV} && mv {PROD} {DEV}")).ok();
+    lab.baobab("state claim dev --confirm").exits(3).says("pass --confirm=prod");
+    lab.baobab("state claim dev --confirm=prod").ok();
+    lab.baobab("destroy dev --confirm").exits(3).says("dev is protected");
+}
+
+#[test]
+fn two_environments_can_swap_their_states_and_protection_follows() {
+    let lab = with_prod();
+    root(&lab, DEV, &["web"]);
+    lab.baobab("up dev --yes").ok();
+    lab.sh(&format!("mv {PROD} ../swap && mv {DEV} {PROD} && mv ../swap {DEV}")).ok();
+    lab.baobab("destroy dev --confirm").exits(3).says("belongs to prod").says("state claim dev --confirm=prod");
+    lab.baobab("state claim prod --confirm=prod").ok();
+    lab.baobab("destroy dev --confirm").exits(3).says("dev is protected");
+    lab.baobab("destroy prod --confirm=prod").ok();
+    assert_eq!(destroyed(&lab), "web");
+}
+
+#[test]
+fn a_stacks_old_name_can_go_to_a_new_root_without_its_state() {
+    let lab = lab();
+    root(&lab, "old", &["db"]);
+    root(&lab, "new", &["web"]);
+    lab.write(DEV_SETTINGS, "stacks: { main: { dir: old } }\n").baobab("up dev --yes").ok();
+    lab.write(DEV_SETTINGS, "stacks: { data: { dir: old }, main: { dir: new } }\n");
+    lab.baobab("plan dev --migrate-state").exits(3).says("baobab state claim dev --confirm").lacks("moved the state");
+    lab.baobab("state claim dev --confirm").ok();
+    assert_eq!(lab.json("up dev --yes").ok().planned("vms"), ["create web"]);
+}
+
+#[test]
 fn two_environments_may_not_generate_one_inventory() {
     let lab = lab();
     [DEV, PROD].into_iter().for_each(|dir| root(&lab, dir, &["db"]));
