@@ -8,7 +8,7 @@ use crate::config::{Environment, Lab};
 use crate::desired::Desired;
 use crate::error::{Error, Result, problem};
 use crate::inventory::Written;
-use crate::plan::ownership;
+use crate::plan::missing;
 use crate::reporter::Reporter;
 use crate::store::{owners, runs};
 use crate::{dns, files, names, yaml};
@@ -17,7 +17,7 @@ pub fn list(lab: &Lab, reporter: &Reporter<'_>) {
     let (all_runs, names) = (runs::all(lab), lab.names());
     let warn = |error: Error| error.problems.into_iter().for_each(|problem| reporter.warn(problem));
     let claims = owners::read(lab).map_err(warn).unwrap_or_default();
-    ownership::orphans(&claims, &names).into_iter().for_each(|orphan| reporter.warn(orphan));
+    missing::orphans(&claims, &names).into_iter().for_each(|orphan| reporter.warn(orphan));
     let row = |name: &crate::names::EnvName| {
         let last = all_runs.iter().find(|run| run.env == **name && ["up", "destroy"].contains(&run.command.as_str()));
         let last = last.map(|run| format!("{} {}", run.command, run.result().as_str().unwrap_or_default()));

@@ -81,7 +81,7 @@ async fn dispatch(command: &Command, options: &Options, reporter: &Reporter<'_>)
 
 async fn under_lock(command: &Command, env: Environment, options: &Options, reporter: &Reporter<'_>) -> Result<()> {
     let says_protected = env.protected;
-    let session = Session::begin(env, command.describe().0, reporter).await?;
+    let session = Session::begin(env, command.describe().0, reporter)?;
     let settles_it = matches!(command, Command::StateUnprotect { .. } | Command::StateForget { .. });
     if session.env.protected && !says_protected && !settles_it {
         let name = &session.env.name;
@@ -114,7 +114,8 @@ async fn under_lock(command: &Command, env: Environment, options: &Options, repo
             _ => unreachable!("this command takes no lock"),
         }
     };
-    reporter.conclude(work.await);
+    let (noted, worked) = tokio::join!(session.note_commit(), work);
+    reporter.conclude(worked.and(noted));
     let result = reporter.summary.borrow().result;
     if let Some(hook) = last_hook(command, result) {
         reporter.conclude(hooks::run(&session, hook).await);

@@ -7,7 +7,7 @@ use crate::config::{Environment, Lab};
 use crate::error::{Result, problem};
 use crate::execute::Run;
 use crate::plan::consent::Given;
-use crate::plan::ownership;
+use crate::plan::missing;
 use crate::planner::reassign;
 use crate::reporter::Reporter;
 use crate::request::Options;
@@ -19,7 +19,7 @@ pub fn list(lab: &Lab, reporter: &Reporter<'_>) -> Result<()> {
     let (mut claims, names) = (owners::read(lab)?, lab.names());
     claims.retain(|claim| claim.in_use);
     claims.sort();
-    ownership::orphans(&claims, &names).into_iter().for_each(|orphan| reporter.warn(orphan));
+    missing::orphans(&claims, &names).into_iter().for_each(|orphan| reporter.warn(orphan));
     let row = |Claim { owner, lineage, state, protected, .. }: &Claim| json!({ "env": owner.env, "stack": owner.stack, "protected": protected, "state": state, "lineage": lineage });
     reporter.table("states", &["env", "stack", "protected", "state", "lineage"], claims.iter().map(row).collect());
     Ok(())

@@ -244,7 +244,7 @@ impl<'a> Configure<'a> {
             session.record(|journal| {
                 for host in self.played.union(&self.failed) {
                     let (record, good) = (journal.host(host), ended.is_ok() && !self.failed.contains(host));
-                    record.last_run = Some(LastRun { run: session.run_id().into(), at: jiff::Timestamp::now(), good });
+                    record.last_run = Some(LastRun { run: session.run_id(), at: jiff::Timestamp::now(), good });
                     record.inputs =
                         self.inputs.remove(host).filter(|_| good && !self.partial).map(|inputs| inputs.digests);
                 }

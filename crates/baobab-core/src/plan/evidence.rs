@@ -92,6 +92,12 @@ pub struct Proofs {
     pub half_made: BTreeSet<(String, String, String)>,
 }
 
+impl Seen {
+    pub fn lists(&self, host: &str) -> bool {
+        self.hosts.iter().any(|(name, _)| name == host)
+    }
+}
+
 impl Evidence {
     pub fn stack(&self, name: &str) -> Option<&StackFacts> {
         self.stacks.iter().find(|stack| stack.owner.stack == name)

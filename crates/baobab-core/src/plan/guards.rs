@@ -4,7 +4,7 @@
 //! is named before a tool stumbles over it.
 
 use super::step::applies;
-use super::{Evidence, Purpose, Step, ownership};
+use super::{Evidence, Purpose, Step, missing, ownership};
 use crate::error::{Result, problem, refuse_on};
 use crate::event::Problem;
 use crate::names;
@@ -101,8 +101,8 @@ fn no_state_is_lost(case: &Case<'_>) -> Vec<Problem> {
     if !case.follows_states() {
         return Vec::new();
     }
-    let dropped = ownership::dropped(evidence).into_iter().map(|stack| ownership::was_dropped(evidence, stack));
-    evidence.stacks.iter().filter_map(|stack| ownership::is_lost(evidence, stack)).chain(dropped).collect()
+    let dropped = missing::dropped(evidence).into_iter().map(|stack| missing::was_dropped(evidence, stack));
+    evidence.stacks.iter().filter_map(|stack| missing::is_lost(evidence, stack)).chain(dropped).collect()
 }
 
 fn states_were_read(case: &Case<'_>) -> Vec<Problem> {

@@ -12,6 +12,7 @@ pub mod consent;
 mod evidence;
 pub mod guards;
 mod losses;
+pub mod missing;
 pub mod ownership;
 mod prose;
 mod resource;

@@ -4,7 +4,7 @@ use super::evidence;
 use crate::desired::Desired;
 use crate::error::{Result, gather, problem};
 use crate::event::Problem;
-use crate::plan::{Purpose, guards, ownership};
+use crate::plan::{Purpose, guards, missing};
 use crate::request::Scope;
 use crate::session::Session;
 use crate::stacks::{Stacks, planning};
@@ -47,7 +47,7 @@ pub async fn plan(session: &Session<'_>) -> Result<OfflinePlan> {
         Ok(_) => Vec::new(),
         Err(error) => error.unless_interrupted()?.problems,
     };
-    let mut warnings = ownership::orphans(&evidence.claims, &env.lab.names());
+    let mut warnings = missing::orphans(&evidence.claims, &env.lab.names());
     warnings.extend(stacks.runs.iter().flat_map(|run| run.root.shadowed()));
     Ok(OfflinePlan { desired: super::draw(&mut stacks, &scope).await?, problems, warnings, unchecked })
 }

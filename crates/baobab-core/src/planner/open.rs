@@ -4,7 +4,7 @@ use super::{evidence, migration};
 use crate::error::{Result, fail_on};
 use crate::execute::Run;
 use crate::plan::consent::Given;
-use crate::plan::{Evidence, Purpose, guards, ownership};
+use crate::plan::{Evidence, Purpose, guards, missing, ownership};
 use crate::request::Scope;
 use crate::session::Session;
 use crate::stacks::{StackRun, Stacks, claims};
@@ -56,7 +56,7 @@ pub async fn open<'a>(
 pub(super) fn judge_files(stacks: &Stacks<'_>, purpose: &Purpose, scope: &Scope) -> Result<()> {
     stacks.check_backends()?;
     let evidence = evidence::of(stacks, scope)?;
-    let orphans = ownership::orphans(&evidence.claims, &stacks.session.env.lab.names());
+    let orphans = missing::orphans(&evidence.claims, &stacks.session.env.lab.names());
     orphans.into_iter().for_each(|orphan| stacks.session.reporter.warn(orphan));
     guards::check(purpose, &evidence, &[])
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::evidence;
 use crate::error::{Result, problem};
 use crate::names;
-use crate::plan::{Evidence, Plan, Purpose, Reassign, StackFacts, Step, ownership};
+use crate::plan::{Evidence, Plan, Purpose, Reassign, StackFacts, Step, missing, ownership};
 use crate::request::Scope;
 use crate::stacks::{Stacks, claims};
 use crate::store::owners::{Claim, Owner};
@@ -26,7 +26,7 @@ pub async fn claim(stacks: &mut Stacks<'_>) -> Result<Option<Plan>> {
     for (run, facts) in stacks.runs.iter().zip(&evidence.stacks).filter(|(run, _)| run.chosen) {
         let Some(state) = run.state().filter(|state| !state.is_empty()) else { continue };
         let rival = ownership::rival(&evidence, facts).map(|rival| rival.owner);
-        let displaced = ownership::displaced(&evidence, facts);
+        let displaced = missing::displaced(&evidence, facts);
         taken.push(match (rival, displaced) {
             (Some(rival), _) => format!("the state of {rival} as that of {}", facts.owner),
             (None, Some(old)) => format!("another state than {} as that of {}", old.lineage, facts.owner),

@@ -34,7 +34,7 @@ async fn run_commands(session: &Session<'_>, hook: Hook) -> Result<()> {
         let program = env.lab.tool(&words[0]).unwrap_or_else(|| words[0].clone().into());
         let cmd = Cmd::new(program).args(&words[1..]).dir(&env.lab.root).envs(&secrets).env("BAOBAB_SUMMARY", &summary);
         let cmd =
-            cmd.envs([("BAOBAB_ENV", &*env.name), ("BAOBAB_HOOK", hook.name()), ("BAOBAB_RUN", session.run_id())]);
+            cmd.envs([("BAOBAB_ENV", &*env.name), ("BAOBAB_HOOK", hook.name()), ("BAOBAB_RUN", &session.run_id())]);
         runner.run(&cmd.may_leave_daemon(), &name).await?;
     }
     step.done("");

@@ -33,7 +33,7 @@ pub struct Session<'a> {
     pub secrets: Secrets,
     journal: RefCell<Journal>,
     /// None for a command that only looks.
-    held: Option<(Run, Lock)>,
+    held: Option<(RefCell<Run>, Lock)>,
     others: OnceCell<Others>,
     /// By environment.
     inventories: RefCell<BTreeMap<String, Parsed>>,
@@ -57,20 +57,22 @@ impl<'a> Session<'a> {
         Ok(session)
     }
 
-    pub async fn begin(mut env: Environment, command: &str, reporter: &'a Reporter<'a>) -> Result<Self> {
+    pub fn begin(mut env: Environment, command: &str, reporter: &'a Reporter<'a>) -> Result<Self> {
         let (home, now) = (store::open(&env.lab, &env.name)?, jiff::Timestamp::now().strftime("%F %T UTC").to_string());
         let holder = format!("{command} by {}, process {}, since {now}", runs::who(), std::process::id());
         let lock = Lock::take(&home, &env.name, &holder)?;
         keep_protection(&mut env)?;
         let run = Run::begin(&env.lab, &env.name, command)?;
         fs_err::create_dir_all(home.join("scratch"))?;
-        let mut session = Self::new(env, reporter, home.join("scratch"), Some((run, lock)))?;
-        let commit = git::commit(&session.runner, &session.env.lab.root).await;
-        if let Some((run, _)) = &mut session.held {
-            run.commit = commit;
-            run.save(&session.env.lab)?;
-        }
-        Ok(session)
+        Self::new(env, reporter, home.join("scratch"), Some((run, lock)))
+    }
+
+    /// Adds the commit to the run's record. Git is asked beside the work, which it would otherwise hold up.
+    pub async fn note_commit(&self) -> Result<()> {
+        let Some((run, _)) = &self.held else { return Ok(()) };
+        let commit = git::commit(&self.runner, &self.env.lab.root).await;
+        run.borrow_mut().commit = commit;
+        run.borrow().save(&self.env.lab)
     }
 
     fn new(
@@ -96,7 +98,7 @@ impl<'a> Session<'a> {
             env,
             reporter,
             runner,
-            held,
+            held: held.map(|(run, lock)| (run.into(), lock)),
             others: OnceCell::new(),
             inventories: RefCell::default(),
             _scratch: scratch,
@@ -106,6 +108,7 @@ impl<'a> Session<'a> {
     /// Completes the record.
     pub fn end(mut self) -> Result<()> {
         let Some((run, _)) = &mut self.held else { return Ok(()) };
+        let run = run.get_mut();
         run.summary = Some(self.reporter.summary_now());
         run.save(&self.env.lab)?;
         runs::prune(&self.env.lab, &self.env.name)
@@ -115,8 +118,8 @@ impl<'a> Session<'a> {
         self.held.is_some()
     }
 
-    pub fn run_id(&self) -> &str {
-        self.held.as_ref().map_or("", |(run, _)| &run.id)
+    pub fn run_id(&self) -> String {
+        self.held.as_ref().map(|(run, _)| run.borrow().id.clone()).unwrap_or_default()
     }
 
     pub fn journal(&self) -> Ref<'_, Journal> {

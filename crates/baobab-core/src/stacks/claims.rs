@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{StackRun, Stacks};
 use crate::config::PlatformKind;
 use crate::error::{Result, problem};
-use crate::plan::{Evidence, ownership};
+use crate::plan::{Evidence, missing, ownership};
 use crate::session::Session;
 use crate::store::owners::{self, Claim, Owner};
 use crate::terraform::State;
@@ -81,7 +81,7 @@ pub fn after_by_hand(session: &Session<'_>, run: &StackRun<'_>, state: &State, a
 pub fn note(stacks: &Stacks<'_>, evidence: &Evidence, settled: bool) -> Result<()> {
     let session = stacks.session;
     let seen = stacks.runs.iter().zip(&evidence.stacks).filter_map(|(run, facts)| {
-        let may_replace = (settled && run.chosen) || ownership::displaced(evidence, facts).is_none();
+        let may_replace = (settled && run.chosen) || missing::displaced(evidence, facts).is_none();
         let state = run.state().filter(|_| may_replace && !ownership::needs_own_lineage(evidence, facts))?;
         Some((claim_of(session, run, state), settled && facts.has_copies))
     });

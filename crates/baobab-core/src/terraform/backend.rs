@@ -152,7 +152,10 @@ fn url_credentials(url: &str) -> Option<&str> {
 
 /// Every stack's backend in an environment, as far as its files tell.
 pub fn all_of(env: &Environment) -> Vec<(&Stack, Backend)> {
-    env.stacks.iter().map(|stack| (stack, Backend::of(env, stack, &Source::of_folder(&stack.dir), &|_| None))).collect()
+    env.stacks
+        .iter()
+        .map(|stack| (stack, Backend::of(env, stack, &Source::interface_of(&stack.dir), &|_| None)))
+        .collect()
 }
 
 impl Root<'_> {

@@ -103,6 +103,13 @@ impl Source {
         source
     }
 
+    /// The root's own variables, outputs and backend, without the cost of parsing its modules.
+    pub fn interface_of(folder: &Path) -> Self {
+        let mut source = Self::default();
+        files_in(folder).iter().filter_map(|path| parse_file(path)).for_each(|file| source.read_interface(&file));
+        source
+    }
+
     fn visit(&mut self, folder: &Path, is_root: bool) {
         if !folder.is_dir() || !self.folders.insert(folder.into()) {
             return;

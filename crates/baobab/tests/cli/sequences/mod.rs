@@ -23,9 +23,8 @@ use rule::Consent;
 use world::{Tally, World};
 
 const STEPS: usize = 25;
-/// Each finds another fault of 0.1.0: a machine rebuilt twice, an untainted one taken for empty, a copied state,
-/// a shared state behind a typo, a loss under its new name, one name for two machines, a renamed environment,
-/// and protection that went with its setting. Any change to the moves or their weights gives other sequences.
+/// Between them they fail without the guard of ownership, without lasting protection, and with a loss named by what
+/// takes its place. Any change to the moves or their weights gives other sequences.
 const USUAL_SEEDS: [u64; 8] = [7, 11, 13, 17, 20, 26, 33, 42];
 const FULL_SEEDS: std::ops::RangeInclusive<u64> = 1..=40;
 
