@@ -26,8 +26,7 @@ pub struct Given {
 }
 
 /// What a plan needs besides the names of its losses.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Demand {
+enum Demand {
     Nothing,
     /// `refusal` is for where nobody can be asked.
     Yes {
@@ -105,7 +104,7 @@ pub fn within(plan: Plan, approved: &Approved) -> Result<Approved> {
     Ok(Approved::new(plan.steps, plan.evidence.proofs))
 }
 
-pub(super) fn demand(plan: &Plan, given: &Given) -> Demand {
+fn demand(plan: &Plan, given: &Given) -> Demand {
     let (env, protected) = (&plan.evidence.env, plan.evidence.protected);
     let yes = |question: String, why: String| Demand::Yes {
         question,
