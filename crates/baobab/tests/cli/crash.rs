@@ -220,6 +220,6 @@ fn a_full_disk_leaves_no_half_written_file() {
     lab.append(Lab::SETTINGS, &format!("vars:\n  motd: {}\n", "x".repeat(20_000)));
     let script = "d=environments/lab/inventory; cp $d/hosts.yml ../before; mount -t tmpfs -o size=16k full $d; cp ../before $d/hosts.yml; \
                   baobab inventory lab; echo exit $?; cmp ../before $d/hosts.yml && echo whole: $(ls -A $d).";
-    let run = lab.program("unshare --mount sh -c").arg(script).run();
+    let run = lab.with_own_mounts(script).run();
     run.says("No space left on device").says("make room").says("exit 1").says("whole: hosts.yml.");
 }

@@ -175,9 +175,8 @@ fn a_hand_kept_inventory_with_users_and_ports_by_group_and_a_jump_host() {
     let gate = format!("User gate\nHostName 127.0.0.9\nPort 2209\nIdentityFile {home}/key\n");
     let known = format!("UserKnownHostsFile {home}/gate_keys\nStrictHostKeyChecking accept-new\n");
     lab.write("../home/ssh.conf", format!("Host gate\n{gate}{known}"));
-    let own_user = if nix::unistd::geteuid().is_root() { "" } else { "--user --map-current-user --keep-caps" };
     let serve = "cd && mount --bind passwd /etc/passwd && exec $(command -v sshd) -De -f sshd.conf";
-    let mut sshd = lab.program(&format!("unshare {own_user} --mount sh -c")).arg(serve).spawn();
+    let mut sshd = lab.with_own_mounts(serve).spawn();
     sshd.wait_for("listening on 127.0.0.2");
 
     let inventory = "[web]\nweb1 ansible_host=127.0.0.2\n[db]\ndb1 ansible_host=127.0.0.3\n[cache]\n\

@@ -31,7 +31,7 @@ fn a_bootstrap_is_owed_though_a_full_disk_took_terraforms_output() {
         ),
     );
     let script = "mkdir .baobab; mount -t tmpfs -o size=2m full .baobab; baobab up dev --yes; rm .baobab/fill; cp -a .baobab ../store";
-    lab.recording_playbook("bootstrap").program("unshare --mount sh -c").arg(script).run().ok();
+    lab.recording_playbook("bootstrap").with_own_mounts(script).run().ok();
     lab.sh("rmdir .baobab && mv ../store .baobab").ok();
     assert!(lab.ran().is_empty(), "the full disk did not stop the run");
     lab.baobab("up dev --yes").ok();

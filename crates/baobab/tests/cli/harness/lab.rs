@@ -143,6 +143,12 @@ impl Lab {
         Call::new(self, shlex::split(line).unwrap_or_else(|| panic!("unbalanced quotes in {line}")))
     }
 
+    /// A script that may mount, in a namespace of its own.
+    pub fn with_own_mounts(&self, script: &str) -> Call<'_> {
+        let user = if nix::unistd::geteuid().is_root() { "" } else { "--user --map-current-user --keep-caps" };
+        self.program(&format!("unshare {user} --mount sh -c")).arg(script)
+    }
+
     /// baobab with these arguments, not yet started.
     pub fn call(&self, args: &str) -> Call<'_> {
         self.program(&format!("baobab {args}"))
