@@ -1,14 +1,16 @@
 //! Reading what people typed, and writing files whole or not at all.
 
+use std::fs::{File, Permissions};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt as _;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use atomic_write_file::AtomicWriteFile;
-use atomic_write_file::unix::OpenOptionsExt as _;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Result, problem};
+
+/// Ends the name of a file that is still being written, so that what a kill leaves is known for baobab's.
+const DRAFT: &str = ".baobab-draft";
 
 /// A UTF-8 file without its BOM and CRs, or `None` if it doesn't exist.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
@@ -37,13 +39,29 @@ pub fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
         return Err(problem(format!("can't write {}: it is not a plain file", path.display())).into());
     };
     fs_err::create_dir_all(folder)?;
+    // The dot hides a draft from Ansible, which parses every other file of an inventory folder.
+    let (prefix, mode) = (format!(".{}.", name_of(&path)), Permissions::from_mode(mode));
     let write = || {
-        let mut file = AtomicWriteFile::options().mode(mode).preserve_mode(false).open(&path)?;
-        file.write_all(bytes)?;
-        file.commit()
+        remove_abandoned_drafts(folder, &prefix);
+        let mut draft = tempfile::Builder::new().prefix(&prefix).suffix(DRAFT).permissions(mode).tempfile_in(folder)?;
+        draft.as_file().lock()?;
+        draft.as_file_mut().write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        draft.persist(&path)?;
+        File::open(folder)?.sync_all()
     };
     Ok(write()
         .map_err(|error| std::io::Error::new(error.kind(), format!("can't write {}: {error}", path.display())))?)
+}
+
+/// A draft that is still at work is locked.
+fn remove_abandoned_drafts(folder: &Path, prefix: &str) {
+    let is_draft = |path: &PathBuf| name_of(path).starts_with(prefix) && name_of(path).ends_with(DRAFT);
+    for draft in std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_draft) {
+        if File::open(&draft).is_ok_and(|file| file.try_lock().is_ok()) {
+            std::fs::remove_file(draft).ok();
+        }
+    }
 }
 
 /// Removes a file or a whole folder, if it is there.
@@ -106,4 +124,23 @@ pub fn digest_of(value: &impl serde::Serialize) -> String {
 pub fn stamp(path: &Path) -> String {
     let found = path.metadata().map(|found| (found.len(), found.modified().ok()));
     format!("{} {:?}", path.display(), found.ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_clears_what_a_killed_one_left_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let [killed, at_work, users] = [".hosts.yml.a.baobab-draft", ".hosts.yml.b.baobab-draft", ".hosts.yml.backup"]
+            .map(|name| folder.path().join(name));
+        let [_, held, _] = [&killed, &at_work, &users].map(|path| File::create(path).unwrap());
+        held.lock().unwrap();
+        let file = folder.path().join("hosts.yml");
+        write_private(&file, "all:").unwrap();
+        assert_eq!(fs_err::read_to_string(&file).unwrap(), "all:");
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(entries(folder.path()), [at_work, users, file]);
+    }
 }
