@@ -141,7 +141,7 @@ fn demand(plan: &Plan, given: &Given) -> Demand {
             Demand::Yes { question, given: given.migrate_state, refusal }
         }
         (Purpose::Reassign, Some(Step::Reassign(step))) => {
-            let guarded = step.remove.iter().find(|claim| claim.protected && claim.in_use);
+            let guarded = step.remove.iter().find(|claim| claim.protects());
             let name = guarded.map_or(env, |claim| &claim.owner.env);
             Demand::Confirm { what: step.what.clone(), env: name.clone(), protected: protected || guarded.is_some() }
         }
@@ -152,15 +152,19 @@ fn demand(plan: &Plan, given: &Given) -> Demand {
     }
 }
 
+/// The flag that meets a demand for `--confirm`.
+pub(super) fn flag(env: &str, protected: bool) -> String {
+    if protected { format!("--confirm={env}") } else { "--confirm".into() }
+}
+
 fn confirmed(given: &Given, what: &str, env: &str, protected: bool) -> Result<()> {
-    let flag = if protected { format!("--confirm={env}") } else { "--confirm".into() };
     let why = match given.confirm.as_deref() {
         Some(name) if name == env || (name.is_empty() && !protected) => return Ok(()),
         Some(name) if !name.is_empty() => format!("--confirm names {name}, but this is {env}"),
         _ if protected => format!("{env} is protected, so {what} needs its name"),
         _ => format!("{what} needs --confirm"),
     };
-    Err(problem(why).hint(format!("if that is meant, pass {flag}")).refusal())
+    Err(problem(why).hint(format!("if that is meant, pass {}", flag(env, protected))).refusal())
 }
 
 fn declined() -> Error {

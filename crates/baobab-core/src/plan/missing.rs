@@ -103,7 +103,7 @@ pub(super) fn was_dropped(evidence: &Evidence, stack: &str) -> Problem {
 pub fn orphans(claims: &[Claim], environments: &BTreeSet<EnvName>) -> Vec<Problem> {
     let warning = |claim: &Claim| {
         let Owner { env, stack } = &claim.owner;
-        let confirm = if claim.protected { format!("--confirm={env}") } else { "--confirm".into() };
+        let confirm = super::consent::flag(env, claim.protected);
         problem(format!("the environment {env} is gone, but what its stack {stack} made may still run"))
             .at(format!("state: {}", claim.state))
             .hint(format!(

@@ -131,7 +131,7 @@ pub fn is_protected(evidence: &Evidence, owner: &Owner) -> bool {
 }
 
 pub(super) fn confirm_flag(evidence: &Evidence, owner: &Owner) -> String {
-    if is_protected(evidence, owner) { format!("--confirm={}", owner.env) } else { "--confirm".into() }
+    super::consent::flag(&owner.env, is_protected(evidence, owner))
 }
 
 pub(super) fn belongs_to_another(evidence: &Evidence, stack: &StackFacts) -> Option<Problem> {

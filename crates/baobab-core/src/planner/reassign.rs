@@ -33,7 +33,7 @@ pub async fn claim(stacks: &mut Stacks<'_>) -> Result<Option<Plan>> {
             (None, None) => continue,
         });
         let yielding = yielding(&evidence, facts, rival);
-        let protected = session.env.protected || yielding.iter().any(|claim| claim.protected && claim.in_use);
+        let protected = session.env.protected || yielding.iter().any(|claim| claim.protects());
         let mut new = Claim { protected, ..claims::claim_of(session, run, state) };
         for old in &yielding {
             match holder(&evidence, old).filter(|holder| holder.owner != facts.owner && old.owner == facts.owner) {
@@ -48,7 +48,7 @@ pub async fn claim(stacks: &mut Stacks<'_>) -> Result<Option<Plan>> {
         change.add.push(new);
         change.remove.extend(yielding);
     }
-    let guarded = change.remove.iter().filter(|claim| claim.protected && claim.in_use);
+    let guarded = change.remove.iter().filter(|claim| claim.protects());
     let guarded: BTreeSet<&String> = guarded.map(|claim| &claim.owner.env).collect();
     if guarded.len() > 1 {
         let several = problem(format!(

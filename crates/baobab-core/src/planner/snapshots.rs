@@ -126,8 +126,7 @@ impl<'a> Targets<'a> {
     fn listed_by_others(&self) -> Vec<Problem> {
         let (env, mut problems) = (&self.session.env, Vec::new());
         for other in self.session.others().readable.iter().filter(|other| platform::share_cluster([env, other])) {
-            let written =
-                self.session.written_of(other).ok().filter(|written| written.written_for_other(other).is_none());
+            let written = self.session.written_for(other);
             let theirs = written.iter().flat_map(|written| &written.fleet).filter(|(_, host)| host.managed);
             let ids: BTreeSet<String> = theirs.filter_map(|(_, host)| host.vm_id()).collect();
             for (host, guest) in self.guests.iter().filter(|(_, guest)| ids.contains(&guest.id)) {

@@ -166,6 +166,11 @@ impl<'a> Session<'a> {
         Ok(written)
     }
 
+    /// None if it can't be read, or came with a copied or renamed folder.
+    pub fn written_for(&self, env: &Environment) -> Option<Rc<Written>> {
+        self.written_of(env).ok().filter(|written| written.written_for_other(env).is_none())
+    }
+
     /// An offline session makes no key and needs none, since nothing that it plans is ever applied.
     pub async fn public_key(&self) -> Result<Option<String>> {
         match &self.env.ssh.key {

@@ -51,7 +51,7 @@ fn describe(
             hosts: hosts.filter_map(|(name, host)| Some((name.to_string(), host.ip?))).collect(),
         }
     };
-    let written = session.written_of(env).ok().filter(|written| written.written_for_other(env).is_none());
+    let written = session.written_for(env);
     let hosts = written.iter().flat_map(|written| &written.fleet);
     let hosts =
         hosts.filter(|(_, host)| host.stack == stack.name || env.stacks.iter().all(|any| any.name != host.stack));

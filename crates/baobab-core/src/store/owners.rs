@@ -48,6 +48,11 @@ pub struct Claim {
 }
 
 impl Claim {
+    /// Protection counts only while the state holds something.
+    pub fn protects(&self) -> bool {
+        self.protected && self.in_use
+    }
+
     pub fn covers(&self, lineage: &str) -> bool {
         !lineage.is_empty() && (self.lineage == lineage || self.former.contains(lineage))
     }
@@ -94,7 +99,7 @@ pub fn read(lab: &Lab) -> Result<Vec<Claim>> {
 }
 
 pub fn protects(claims: &[Claim], env: &str) -> bool {
-    claims.iter().any(|claim| claim.owner.env == env && claim.protected && claim.in_use)
+    claims.iter().any(|claim| claim.owner.env == env && claim.protects())
 }
 
 /// Where the copies differ, the stricter counts. Only a rename that was committed elsewhere replaces a claim.
