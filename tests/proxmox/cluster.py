@@ -1,0 +1,148 @@
+"""fakepve as a small cluster, and the seams at which the layer meets it.
+
+Only this file uses fakepve's private methods, so a new version of it needs a look here alone.
+"""
+
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from aiohttp import web
+from fakepve import FakePve, PveError, TaskError, shapes
+from fakepve.server import API, USER, params
+
+from . import access, config, datacenter, moves, volumes  # noqa: F401 (they register answers)
+from .calls import ANSWERS, Call
+from .guests import Guests
+
+TOKEN = "baobab@pve!lab=6d61726b-6572-4000-8000-0000000000aa"
+ADMIN_TOKEN = "root@pam!admin=6d61726b-6572-4000-8000-0000000000ad"
+
+
+def storages() -> dict[str, dict[str, Any]]:
+    disks = "images,rootdir"
+    kinds: dict[str, dict[str, Any]] = {
+        "local": {"type": "dir", "content": "iso,vztmpl,backup,import", "path": "/var/lib/vz"},
+        "local-lvm": {"type": "lvmthin", "content": disks, "vgname": "pve", "thinpool": "data"},
+        "local-zfs": {"type": "zfspool", "content": disks, "pool": "rpool/data"},
+        "nas": {"type": "nfs", "content": disks, "shared": 1, "path": "/mnt/pve/nas"},
+    }
+    return {name: {"active": 1, "files": set(), **store} for name, store in kinds.items()}
+
+
+class Cluster(FakePve):  # type: ignore[misc]
+    def __init__(self, grants: dict[str, access.Grant], guests: Guests | None) -> None:
+        super().__init__(host="127.0.0.1", port=0)
+        self.add_node("pve2")
+        self.storages = storages()
+        self.bridges = {node: ["vmbr0", "vmbr1"] for node in self.nodes}
+        # By name, the zone of each SDN network.
+        self.vnets: dict[str, str] = {}
+        self.jobs: dict[str, dict[str, Any]] = {}
+        self.replicated: set[int] = set()
+        # Guests so new that their node has not reported them yet.
+        self.unreported: set[int] = set()
+        self.apitokens = dict(token.split("=") for token in (TOKEN, ADMIN_TOKEN))
+        # fakepve checks no privilege while this is None.
+        self.acl: dict[str, Any] = {}
+        self.grants = grants
+        self.stand_ins = guests
+        # The token's requests that would change something, with their outcomes.
+        self.sent: list[dict[str, Any]] = []
+        # By a task's type and its guest: the errors of its next runs.
+        self.doomed: dict[tuple[str, str], list[str]] = {}
+
+    def acl_of(self, user: str) -> dict[str, access.Grant]:
+        is_root = user.startswith("root@pam")
+        return {"/": access.Grant(set(shapes.PRIVILEGES))} if is_root else self.grants
+
+    def allowed(self, user: str, path: str, priv: str) -> bool:
+        return priv in access.held(self.acl_of(user), path).privileges
+
+    def storage_for_disks(self, storage: str, node: str) -> None:
+        if "images" not in self._active_store(storage, node)["content"].split(","):
+            why = f"storage '{storage}' does not support vm images"
+            raise PveError(400, "Parameter verification failed.", {"storage": why})
+
+    def new_drive(self, vmid: int, slot: str, value: str) -> Any:
+        return self._qm_new_drive(vmid, slot, value, None)[0]
+
+    def _qm_new_drive(self, vmid: int, key: str, value: str, default: str | None) -> Any:
+        own = volumes.make_drive(self, vmid, value)
+        return (own, []) if own else super()._qm_new_drive(vmid, key, value, default)
+
+    def _config_priv(self, key: str) -> str:
+        return access.privilege_for(key)
+
+    async def task(
+        self,
+        node: str,
+        ttype: str,
+        tid: Any,
+        user: str,
+        body: Callable[[], Awaitable[Any]],
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        async def work() -> Any:
+            if errors := self.doomed.get((ttype, str(tid))):
+                # Proxmox clears away a clone that failed.
+                if ttype == "qmclone":
+                    self.vms.remove(kwargs["vm"])
+                raise TaskError(errors.pop(0))
+            note = await body()
+            if self.stand_ins and str(tid).isdigit():
+                await self.stand_ins.follow(int(tid), self.vm(int(tid)))
+            return note
+
+        return await super().task(node, ttype, tid, user, work, *args, **kwargs)
+
+    def _build_app(self) -> Any:
+        """Proxmox passes over a final slash, and the provider sends one."""
+        app = super()._build_app()
+        for route in list(app.router.routes()):
+            if route.method not in ("*", "HEAD"):
+                app.router.add_route(route.method, f"{route.resource.canonical}/", route.handler)
+        return app
+
+    async def _generic(self, request: web.Request) -> Any:
+        """fakepve would answer any call of the schema, and change nothing."""
+        if request.method != "GET":
+            raise PveError(501, f"the test API does not model {request.method} {request.path}")
+        return await super()._generic(request)
+
+    async def _answer(self, request: web.Request, handler: Any, *rest: Any) -> Any:
+        match, values = self.resolve(request, API), await params(request)
+        own = ANSWERS.get((request.method, match.template)) if match else None
+
+        async def passed_on() -> Any:
+            return json.loads((await handler(request)).text)["data"]
+
+        async def in_front(_: web.Request) -> Any:
+            async def checked(_: Any, values: dict[str, Any]) -> Any:
+                return own and await own(Call(self, request[USER], values, passed_on))
+
+            data = await self.answer(request, match, values, request[USER], checked)
+            return web.json_response({"data": data})
+
+        name = self._subject(match.params | values) if match else None
+        response = await super()._answer(request, in_front if own else handler, *rest)
+        if request.method != "GET" and request[USER] == TOKEN.partition("=")[0]:
+            self._note(request, name, values, response)
+        # A node that can't be reached is reported in the status line alone.
+        if response.status >= 595:
+            return web.Response(status=response.status, reason=response.reason)
+        return response
+
+    def _subject(self, values: dict[str, Any]) -> Any:
+        guest = self.guest(int(values.get("newid", values.get("vmid", 0))))
+        named = values.get("name") or values.get("hostname") or values.get("filename")
+        return named if "newid" in values or guest is None else guest.name
+
+    def _note(self, request: web.Request, name: Any, values: Any, response: Any) -> None:
+        started = json.loads(response.text)["data"] if response.status == 200 else None
+        task = self.tasks.get(started, {}) if isinstance(started, str) else {}
+        failed = response.status != 200 or task.get("exitstatus", "OK") != "OK"
+        path = request.path.removeprefix(API).rstrip("/")
+        entry = {"method": request.method, "path": path, "values": values}
+        self.sent.append(entry | {"guest": name, "failed": failed})

@@ -1,0 +1,154 @@
+"""Making a VM, and changing its configuration."""
+
+import re
+import secrets
+from typing import Any
+
+from . import access, volumes
+from .calls import VM, Call, answers, joined, properties, refusal
+
+# What a running VM takes at once. The rest waits for its next start.
+AT_ONCE = re.compile(
+    r"name|description|onboot|tags|protection|startup|ci\w+|nameserver|searchdomain|sshkeys"
+    r"|(ipconfig|net|scsi|virtio|unused)\d+"
+)
+NUMBERS = re.compile(r"cores|sockets|vcpus|balloon|shares|cpuunits")
+NOT_CONFIG = ("node", "vmid", "delete", "digest", "skiplock", "force", "background_delay")
+
+
+def check_unlocked(vm: Any) -> None:
+    if vm.lock:
+        raise refusal(f"VM is locked ({vm.lock})")
+
+
+def card(value: str) -> str:
+    """As Proxmox writes it: `virtio=MAC` first."""
+    bare, options = properties(value)
+    named = (key for key in ("virtio", "e1000", "e1000e", "rtl8139", "vmxnet3") if key in options)
+    model = bare or options.pop("model", None) or next(named)
+    mac = options.pop(model, None) or options.pop("macaddr", None)
+    return joined(
+        f"{model}={mac or 'BC:24:11:' + secrets.token_bytes(3).hex(':').upper()}", options
+    )
+
+
+def stored(call: Call, key: str, value: Any) -> Any:
+    if volumes.is_drive(key):
+        volume = properties(value)[0]
+        if re.fullmatch(r"[\w.-]+:([\d.]+|cloudinit)", volume):
+            storage = volumes.storage_of(volume)
+            call.pve.storage_for_disks(storage, call.vm.node)
+            if not volumes.is_cloud_init(value):
+                call.require(f"/storage/{storage}", "Datastore.AllocateSpace")
+        return call.pve.new_drive(call.vm.vmid, key, value)
+    if re.fullmatch(r"net\d+", key):
+        return card(value)
+    if key == "tags":
+        return ";".join(sorted(set(re.findall(r"[^;, ]+", str(value).lower()))))
+    return int(value) if isinstance(value, bool) or NUMBERS.fullmatch(key) else value
+
+
+def remove(call: Call, key: str) -> None:
+    vm = call.vm
+    if key not in vm.config:
+        return
+    access.check_key(call, key, vm.config[key])
+    if volumes.is_drive(key) and vm.config.get("protection"):
+        raise refusal(f"can't remove drive '{key}' - protection mode enabled")
+    if vm.status == "running" and not AT_ONCE.fullmatch(key):
+        vm.pending[key] = None
+    elif volumes.is_drive(key):
+        volumes.detach(call.pve, vm, vm.config.pop(key))
+    elif key.startswith("unused"):
+        volumes.free(call.pve, vm.config.pop(key))
+    else:
+        del vm.config[key]
+
+
+def change(call: Call) -> None:
+    vm = call.vm
+    updates = {key: value for key, value in call.values.items() if key not in NOT_CONFIG}
+    for key, value in updates.items():
+        access.check_key(call, key, value)
+    check_unlocked(vm)
+    for key in re.findall(r"[^;, ]+", call.values.get("delete", "")):
+        remove(call, key)
+    # Nothing here stops a volume from being attached twice, as nothing in Proxmox does.
+    for key, given in updates.items():
+        value = stored(call, key, given)
+        waits = vm.status == "running" and not AT_ONCE.fullmatch(key)
+        if waits and vm.config.get(key) != value:
+            vm.pending[key] = value
+            continue
+        vm.pending.pop(key, None)
+        vm.config[key] = value
+        if volumes.is_drive(key):
+            volume = properties(value)[0]
+            for unused in [
+                k for k, v in vm.config.items() if k.startswith("unused") and v == volume
+            ]:
+                del vm.config[unused]
+    vm.name = vm.config.get("name", vm.name)
+
+
+@answers("PUT", VM + "/config")
+async def put_config(call: Call) -> None:
+    call.pve.need_quorum()
+    change(call)
+
+
+@answers("POST", VM + "/config")
+async def post_config(call: Call) -> Any:
+    call.pve.need_quorum()
+    return await call.task("qmconfig", lambda: change(call))
+
+
+@answers("GET", VM + "/config")
+async def get_config(call: Call) -> Any:
+    """With what is pending, unless `current` is asked for."""
+    config = await call.passed_on()
+    pending = {} if call.values.get("current") else call.vm.pending
+    return {key: value for key, value in (config | pending).items() if value is not None}
+
+
+@answers("PUT", VM + "/cloudinit")
+async def rebuild_seed(call: Call) -> None:
+    """A guest reads its seed from the configuration when it starts."""
+    check_unlocked(call.vm)
+
+
+@answers("POST", "/nodes/{node}/qemu")
+async def create(call: Call) -> Any:
+    access.check_bridges(call, call.values)
+    started = await call.passed_on()
+    if vm := call.pve.vm(call.values["vmid"]):
+        vm.template = bool(vm.config.get("template"))
+    return started
+
+
+@answers("POST", VM + "/clone")
+async def clone(call: Call) -> Any:
+    pve, values = call.pve, call.values
+    if "storage" in values:
+        for node in {values["node"], values.get("target", values["node"])}:
+            pve.storage_for_disks(values["storage"], node)
+    source = pve.vm(values["vmid"])
+    if source is None or source.node != values["node"]:
+        place = f"VM {values['vmid']} on node '{values['node']}'"
+        raise refusal(f"unable to find configuration file for {place}")
+    access.check_bridges(call, source.config)
+    stores = (pve.storages[volumes.storage_of(v)] for v in volumes.disks(source.config).values())
+    if values.get("target", source.node) != source.node and not all(
+        s.get("shared") for s in stores
+    ):
+        raise refusal(f"can't clone VM to node '{values['target']}' (VM uses local storage)")
+    return await call.passed_on()
+
+
+@answers("POST", VM + "/status/start")
+async def start(call: Call) -> Any:
+    vm = call.vm
+    known = {*call.pve.bridges[vm.node], *call.pve.vnets}
+    missing = [card["bridge"] for card in access.cards(vm.config) if card["bridge"] not in known]
+    vm.start_error = f"bridge '{missing[0]}' does not exist" if missing else None
+    return await call.passed_on()

@@ -1,0 +1,132 @@
+"""What a test can tell the cluster, or ask it, behind the API's back."""
+
+import re
+from typing import Any
+
+from fakepve import FakeVm
+
+from . import access, volumes
+from .calls import joined
+from .cluster import Cluster
+
+
+class Orders:
+    """Any other order goes to the method of that name in fakepve, as `fail` or `add_ct`."""
+
+    def __init__(self, pve: Cluster) -> None:
+        self.pve = pve
+
+    def carry_out(self, name: str, *arguments: Any) -> Any:
+        if hasattr(self, name):
+            return getattr(self, name)(*arguments)
+        getattr(self.pve, name)(*arguments)
+        return None
+
+    def add_vm(self, vmid: int, name: str, node: str = "pve1", storage: str = "local-lvm") -> None:
+        """A stopped VM that Terraform knows nothing of."""
+        card = f"virtio=BC:24:11:00:{vmid >> 8 & 255:02X}:{vmid & 255:02X},bridge=vmbr0"
+        config = {"boot": "order=scsi0", "scsihw": "virtio-scsi-single", "net0": card}
+        self.pve.vms.append(FakeVm(vmid, name, node, config=config | {"serial0": "socket"}))
+        self.attach(vmid, "scsi0", storage, 4)
+
+    def add_template(self, vmid: int, *place: str) -> None:
+        """As terraform/templates makes it, in no time."""
+        self.add_vm(vmid, "debian-13", *place)
+        self.pve.vm(vmid).template = True
+        self.configure(vmid, {"template": 1, "tags": "baobab;template"})
+
+    def attach(self, vmid: int, slot: str, storage: str, gib: int) -> None:
+        form = "qcow2" if volumes.holds_files(self.pve, storage) else "raw"
+        volume = volumes.allocate(self.pve, storage, vmid, form, gib * volumes.GIB)
+        self.configure(vmid, {slot: joined(volume, {"size": f"{gib}G"})})
+
+    def remove(self, vmid: int) -> None:
+        guest = self.pve.guest(vmid)
+        (self.pve.vms if guest in self.pve.vms else self.pve.cts).remove(guest)
+        for store in self.pve.storages.values():
+            kept = {k: v for k, v in store.get("volumes", {}).items() if v.get("vmid") != vmid}
+            store["volumes"] = kept
+
+    def configure(self, vmid: int, changes: dict[str, Any]) -> None:
+        """None removes a key."""
+        guest = self.pve.guest(vmid)
+        guest.config = {k: v for k, v in (guest.config | changes).items() if v is not None}
+
+    def set_guest(self, vmid: int, attribute: str, value: Any) -> None:
+        """Such as its `node`, `name`, `pool` or `ha_state`."""
+        setattr(self.pve.guest(vmid), attribute, value)
+
+    def set_storage(self, name: str, options: dict[str, Any]) -> None:
+        self.pve.storages.setdefault(name, {"active": 1, "files": set()}).update(options)
+
+    def add_vnet(self, name: str, zone: str) -> None:
+        self.pve.vnets[name] = zone
+
+    def add_job(self, name: str, job: dict[str, Any]) -> None:
+        self.pve.jobs[name] = job
+
+    def replicate(self, vmid: int) -> None:
+        self.pve.replicated.add(vmid)
+
+    def unreport(self, vmid: int) -> None:
+        self.pve.unreported.add(vmid)
+
+    def add_snapshot(self, vmid: int, name: str, description: str, taken: int) -> None:
+        vm = self.pve.vm(vmid)
+        vm.snapshots[name] = vm.config | {"description": description, "snaptime": taken}
+
+    def grant_only(self, grants: dict[str, list[str]], unpropagated: tuple[str, ...] = ()) -> None:
+        """The token's privileges, by path."""
+        self.pve.grants = {
+            path: access.Grant(set(names), path not in unpropagated)
+            for path, names in grants.items()
+        }
+
+    def fail_task(self, kind: str, vmid: int, error: str, times: int = 1) -> None:
+        """A clone's task goes by its template's id."""
+        self.pve.doomed[kind, str(vmid)] = [error] * times
+
+    def hang(self, hangs: bool) -> None:
+        self.pve.flaky_network(hang_rate=float(hangs))
+
+    def take_time(self, scale: float) -> None:
+        """Above 0, tasks go on after the request that starts them."""
+        self.pve.time_scale = scale
+
+    def power(self, vmid: int, status: str | None = None) -> Any:
+        """Sets the power state, if one is given, and tells it."""
+        vm = self.pve.vm(vmid)
+        vm.status = vm.qmpstatus = status or vm.status
+        return vm.status
+
+    def grants(self) -> dict[str, list[str]]:
+        return {path: sorted(grant.privileges) for path, grant in self.pve.grants.items()}
+
+    def jobs(self) -> Any:
+        return self.pve.jobs
+
+    def guests(self) -> Any:
+        """By id: each guest's node, power, snapshots and configuration."""
+        return {
+            guest.vmid: {
+                "node": guest.node,
+                "power": guest.status,
+                "snapshots": list(guest.snapshots),
+                "config": guest.config,
+            }
+            for guest in [*self.pve.vms, *self.pve.cts]
+        }
+
+    def sent(self) -> list[dict[str, Any]]:
+        """The token's requests to change something, since the last call, each with a `word`."""
+        sent, self.pve.sent = self.pve.sent, []
+        return [request | {"word": word(request)} for request in sent]
+
+
+def word(request: dict[str, Any]) -> str:
+    last: str = request["path"].rpartition("/")[2]
+    if re.search(r"/(qemu|lxc)/\d+$", request["path"]):
+        return "destroy"
+    if request["method"] == "DELETE":
+        return "delete"
+    return "create" if last in ("qemu", "lxc") else last
