@@ -1,16 +1,33 @@
 # Every environment clones these templates, so they have a root and a state of their own,
 # which no environment's destroy touches.
 
+data "proxmox_virtual_environment_vms" "all" {}
+
+data "proxmox_virtual_environment_containers" "all" {}
+
+locals {
+  tags = ["baobab", "template"]
+
+  # By id, the guests that this root did not make.
+  strangers = {
+    for guest in concat(data.proxmox_virtual_environment_vms.all.vms, data.proxmox_virtual_environment_containers.all.containers) :
+    guest.vm_id => "${guest.name} on ${guest.node_name}" if length(setsubtract(local.tags, coalesce(guest.tags, []))) > 0
+  }
+}
+
 resource "proxmox_download_file" "image" {
   for_each = var.templates
 
-  node_name          = var.node
+  node_name          = coalesce(each.value.node, var.node)
   datastore_id       = var.image_storage
   content_type       = "import"
   file_name          = "baobab-${each.key}.qcow2"
   url                = each.value.url
   checksum           = each.value.sha512
   checksum_algorithm = "sha512"
+
+  # The default of ten minutes is short for a slow line.
+  upload_timeout = 3600
 
   # Otherwise each new build behind the same URL would replace the file.
   overwrite = false
@@ -21,9 +38,9 @@ resource "proxmox_virtual_environment_vm" "template" {
 
   name        = each.key
   description = "Managed by Terraform, from ${each.value.url}"
-  node_name   = var.node
+  node_name   = coalesce(each.value.node, var.node)
   vm_id       = each.value.vm_id
-  tags        = ["baobab", "template"]
+  tags        = local.tags
 
   template = true
   started  = false
@@ -40,7 +57,7 @@ resource "proxmox_virtual_environment_vm" "template" {
   # A clone can only grow, so this is just above the 3 GiB of Debian's images.
   disk {
     interface    = "scsi0"
-    datastore_id = var.storage
+    datastore_id = coalesce(each.value.storage, var.storage)
     import_from  = proxmox_download_file.image[each.key].id
     size         = 4
     discard      = "on"
@@ -60,5 +77,14 @@ resource "proxmox_virtual_environment_vm" "template" {
   lifecycle {
     # The provider imports only at creation, so a new image would otherwise change nothing.
     replace_triggered_by = [proxmox_download_file.image[each.key].checksum]
+
+    # The provider takes a guest that already has the id for its own, and the next apply deletes it.
+    precondition {
+      condition     = !contains(keys(local.strangers), tostring(each.value.vm_id))
+      error_message = <<-EOT
+        The VM id ${each.value.vm_id} is taken by ${lookup(local.strangers, each.value.vm_id, "")}, which lacks the tags ${join(" and ", local.tags)}.
+        Give ${each.key} another vm_id. If `terraform state list` shows it after a failed apply, first take it out with `terraform state rm`.
+      EOT
+    }
   }
 }

@@ -41,8 +41,8 @@ variable "bridge" {
 }
 
 variable "templates" {
-  description = "The templates, by name: a VM id, the URL of an uncompressed qcow2 cloud image, and its SHA-512."
-  type        = map(object({ vm_id = number, url = string, sha512 = string }))
+  description = "The templates, by name: a VM id, the URL of an uncompressed qcow2 cloud image, its SHA-512, and optionally another node and storage."
+  type        = map(object({ vm_id = number, url = string, sha512 = string, node = optional(string), storage = optional(string) }))
 
   validation {
     condition     = alltrue([for name in keys(var.templates) : can(regex("^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", name))])

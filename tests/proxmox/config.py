@@ -25,8 +25,8 @@ def card(value: str) -> str:
     """As Proxmox writes it: `virtio=MAC` first."""
     bare, options = properties(value)
     named = (key for key in ("virtio", "e1000", "e1000e", "rtl8139", "vmxnet3") if key in options)
-    model = bare or options.pop("model", None) or next(named)
-    mac = options.pop(model, None) or options.pop("macaddr", None)
+    model = bare or options.pop("model", "") or next(named)
+    mac = options.pop(model, "") or options.pop("macaddr", "")
     return joined(
         f"{model}={mac or 'BC:24:11:' + secrets.token_bytes(3).hex(':').upper()}", options
     )

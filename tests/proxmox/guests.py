@@ -29,7 +29,8 @@ class Guests:
             if now is not None and was != now:
                 self.known[vmid] = now, dict(vm.config)
                 await self.run("start", vmid, vm.config)
-            if vm is None and self.known.pop(vmid, None):
+            if vm is None and vmid in self.known:
+                del self.known[vmid]
                 await self.run("destroy", vmid, config)
 
     async def destroy_all(self) -> None:

@@ -1,17 +1,19 @@
-import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from .proxmox_lab import REPO, Lab
-
-
-@pytest.fixture(scope="session")
-def cli_config(tmp_path_factory: pytest.TempPathFactory) -> str:
-    command = [REPO / "tests/provider/install", tmp_path_factory.mktemp("standin")]
-    return subprocess.check_output(command, text=True).strip()
+from .proxmox_lab import Lab
 
 
 @pytest.fixture
-def lab(tmp_path: Path, cli_config: str) -> Lab:
-    return Lab(tmp_path, cli_config)
+def lab(tmp_path: Path) -> Iterator[Lab]:
+    with Lab(tmp_path) as lab:
+        yield lab
+
+
+@pytest.fixture(params=["terraform", "tofu"])
+def either(lab: Lab, request: pytest.FixtureRequest) -> Lab:
+    """The lab under each of the two programs."""
+    lab.binary = request.param
+    return lab

@@ -1,25 +1,22 @@
-"""A copy of the shipped Terraform files, run against the stand-in provider."""
+"""A copy of the shipped Terraform files, run with the real provider against the test API."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 REPO = Path(__file__).resolve().parents[2]
-TOKEN = "baobab@pve!test=6d61726b-6572-4000-8000-000000000001"
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIEZpcnN0 first"
 
 
 class Root:
-    """One Terraform root, with its example file copied as the docs say."""
-
     def __init__(self, lab: "Lab", path: str) -> None:
         self.lab = lab
         self.dir = lab.dir / "terraform" / path
-        shutil.copy(self.dir / "terraform.tfvars.example", self.dir / "terraform.tfvars")
         self.run("init")
 
     def call(self, *args: str) -> subprocess.CompletedProcess[str]:
@@ -47,6 +44,9 @@ class Root:
     def apply(self) -> None:
         self.run("apply", "-auto-approve")
 
+    def is_settled(self) -> bool:
+        return self.call("plan", "-detailed-exitcode").returncode == 0
+
     def plan(self) -> Any:
         self.run("plan", "-out=plan")
         return json.loads(self.run("show", "-json", "plan"))
@@ -68,32 +68,38 @@ class Root:
 class Lab:
     """The roots' common cluster and environment."""
 
-    def __init__(self, folder: Path, cli_config: str) -> None:
+    def __init__(self, folder: Path) -> None:
         self.dir = folder
         self.binary = "terraform"
-        self.cluster = folder / "cluster"
-        self.cluster.mkdir()
-        (self.cluster / "token").write_text(TOKEN)
         private = shutil.ignore_patterns(".terraform*", "*.tfstate*", "*.tfvars")
-        shutil.copytree(REPO / "terraform", folder / "terraform", ignore=private)
-        self.env = {
-            "PATH": os.environ["PATH"],
-            "HOME": str(folder),
-            "TF_CLI_CONFIG_FILE": cli_config,
-            # Making a certificate at each of the provider's many starts is slow.
-            "TF_DISABLE_PLUGIN_TLS": "1",
-            "STANDIN_DIR": str(self.cluster),
-            "TF_VAR_proxmox_api_token": TOKEN,
+        for part in ("terraform", "environments"):
+            shutil.copytree(REPO / part, folder / part, ignore=private)
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(folder)}
+        command = [sys.executable, "-B", "-m", "tests.proxmox", folder / "cluster", folder]
+        self.api = subprocess.Popen(command, cwd=REPO, env=self.env, stdout=subprocess.PIPE)
+        assert self.api.stdout
+        self.env |= json.loads(self.api.stdout.readline())
+        self.env |= {
+            "SSL_CERT_FILE": self.env["PROXMOX_CA_FILE"],
             "TF_VAR_domain": "lab.example",
             "TF_VAR_ssh_user": "ansible",
             "TF_VAR_ssh_public_key": KEY,
         }
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.api.terminate()
+        self.api.communicate()
+
     def environment(self, name: str) -> Root:
         return Root(self, f"environments/{name}")
 
+    def order(self, *order: Any) -> Any:
+        """Calls a method in tests/proxmox/orders.py."""
+        command = [REPO / "tests/proxmox/bin/pve-order", *map(json.dumps, order)]
+        return json.loads(subprocess.check_output(command, env=self.env))
+
     def guests(self) -> dict[int, Any]:
-        return {
-            int(path.stem): json.loads(path.read_text())["state"]
-            for path in self.cluster.glob("[0-9]*.json")
-        }
+        return {int(vmid): guest for vmid, guest in self.order("guests").items()}

@@ -1,20 +1,22 @@
 """The shipped roots and the proxmox_vm module."""
 
+import shutil
 import zipfile
+from pathlib import Path
 
-import pytest
-
-from .proxmox_lab import KEY, TOKEN, Lab, Root
+from .proxmox_lab import REPO, Lab, Root
 
 APP1 = "disk = 20 }"
+# The module and the templates root as format 1 shipped them.
+RELEASED = Path(__file__).parent / "released"
 
 
-@pytest.mark.parametrize("binary", ["terraform", "tofu"])
-def test_the_example_plans_known_hosts_and_settles_without_storing_the_token(
-    lab: Lab, binary: str
+def test_every_root_settles_with_the_documented_token_and_leaves_the_others_alone(
+    either: Lab,
 ) -> None:
-    lab.binary = binary
-    staging = lab.environment("staging")
+    lab, templates = either, Root(either, "templates")
+    templates.apply()
+    staging, production = lab.environment("staging"), lab.environment("production")
     output = staging.plan()["output_changes"]["vms"]
     assert output["after_unknown"] is False
     assert output["after"]["app1"] == {
@@ -29,50 +31,85 @@ def test_the_example_plans_known_hosts_and_settles_without_storing_the_token(
         "memory": 2048,
     }
     staging.run("apply", "plan")
-    staging.run("plan", "-detailed-exitcode")
-    assert lab.guests()[2011]["initialization"][0]["dns"][0]["servers"] == ["10.20.0.1"]
+    production.apply()
+    assert [root.is_settled() for root in (templates, staging, production)] == [True] * 3
+    before = lab.guests()
+    assert before[2011]["config"]["nameserver"] == "10.20.0.1"
 
     with zipfile.ZipFile(staging.dir / "plan") as plan:
         stored = [plan.read(name) for name in plan.namelist()]
     stored.append((staging.dir / "terraform.tfstate").read_bytes())
-    assert not any(TOKEN.encode() in content for content in stored)
-
-
-def test_templates_and_environments_leave_each_other_alone(lab: Lab) -> None:
-    templates = Root(lab, "templates")
-    assert "Copy it from the SHA512SUMS file" in templates.fail("plan")
-    templates.edit("terraform.tfvars", "PASTE-THE-SHA512-HERE", "a" * 128)
-    templates.apply()
-    staging, production = lab.environment("staging"), lab.environment("production")
-    staging.apply()
-    production.apply()
-    before = lab.guests()
+    assert not any(lab.env["TF_VAR_proxmox_api_token"].encode() in content for content in stored)
 
     staging.run("destroy", "-auto-approve")
     assert lab.guests() == {key: before[key] for key in (1011, 1012, 1021, 9013)}
 
     templates.edit("terraform.tfvars", "a" * 128, "b" * 128)
-    actions = [item["change"]["actions"] for item in templates.plan()["resource_changes"]]
-    assert actions == [["delete", "create"]] * 2
+    templates.apply()
+    assert lab.guests()[9013]["config"]["vmgenid"] != before[9013]["config"]["vmgenid"]
+    assert production.is_settled()
+    assert [request for request in lab.order("sent") if request["failed"]] == []
 
 
-def test_a_new_template_key_or_node_replaces_nothing(lab: Lab) -> None:
-    staging = lab.environment("staging")
+def test_the_templates_root_takes_over_no_guest_that_has_its_id(either: Lab) -> None:
+    lab, templates = either, Root(either, "templates")
+    lab.order("add_vm", 9013, "photos", "pve2")
+    assert "The VM id 9013 is taken by photos on pve2" in templates.fail("apply", "-auto-approve")
+    lab.order("remove", 9013)
+    lab.order("add_ct", 9013, "pihole")
+    assert "taken by pihole on pve1" in templates.fail("apply", "-auto-approve")
+    assert lab.order("sent") == []
+
+    templates.edit("terraform.tfvars", "a" * 128, "PASTE-THE-SHA512-HERE")
+    assert "Copy it from the SHA512SUMS file" in templates.fail("plan")
+
+
+def test_a_stranger_that_the_released_root_took_over_is_not_deleted(lab: Lab) -> None:
+    shutil.copytree(RELEASED, lab.dir / "terraform", dirs_exist_ok=True)
+    lab.order("add_vm", 9013, "photos")
+    lab.order("attach", 9013, "scsi0", "local-lvm", 50)
+    templates, photos = Root(lab, "templates"), lab.guests()
+    assert "shrinking disks is not supported" in templates.fail("apply", "-auto-approve")
+    assert templates.changes()["debian-13"]["why"] == "replace_because_tainted"
+
+    shutil.copy(REPO / "terraform/templates/main.tf", templates.dir)
+    assert "terraform state rm" in templates.fail("apply", "-auto-approve")
+    assert lab.guests() == photos
+
+
+def test_todays_files_neither_replace_nor_restart_what_the_released_ones_made(lab: Lab) -> None:
+    shutil.copytree(RELEASED, lab.dir / "terraform", dirs_exist_ok=True)
+    templates, staging = Root(lab, "templates"), lab.environment("staging")
+    staging.edit("main.tf", "host = 11,", 'host = 11, storage = "nas", protection = true,')
+    staging.edit("main.tf", "host = 12,", 'host = 12, node = "pve2", vlan = 20,')
+    staging.edit("main.tf", APP1, "disk = 20, data_disks = { scsi1 = { size = 9 } } }")
+    templates.apply()
     staging.apply()
-    new_key = KEY.replace("first", "second")
-    lab.env["TF_VAR_ssh_public_key"] = new_key
-    lab.env["TF_VAR_templates"] = "{ debian-13 = 9113 }"
-    staging.edit("main.tf", APP1, 'disk = 20, node = "pve2" }\n app2 = { host = 22 }')
+    before = lab.guests()
+    lab.order("sent")
 
-    changes = staging.changes()
-    assert {name: change["actions"] for name, change in changes.items()} == {
-        "app1": ["update"],
-        "app2": ["create"],
-    }
-    assert changes["app1"]["after"] == changes["app1"]["before"] | {"node_name": "pve2"}
-    app2 = changes["app2"]["after"]
-    assert app2["clone"][0]["vm_id"] == 9113
-    assert app2["initialization"][0]["user_account"][0]["keys"] == [new_key]
+    for file in RELEASED.rglob("*.tf"):
+        path = file.relative_to(RELEASED)
+        shutil.copy(REPO / "terraform" / path, lab.dir / "terraform" / path)
+    for root in (templates, staging):
+        root.apply()
+        assert root.is_settled()
+    assert {(sent["word"], *sent["values"]) for sent in lab.order("sent")} == {("config", "name")}
+    assert lab.guests() == before
+
+
+def test_each_node_can_have_a_template_of_its_own(lab: Lab) -> None:
+    lab.order("set_storage", "local-zfs", {"nodes": "pve2"})
+    templates, staging = Root(lab, "templates"), lab.environment("staging")
+    templates.edit("terraform.tfvars", "= 9013", '= 9113\nnode = "pve2"\nstorage = "local-zfs"')
+    templates.apply()
+    lab.order("add_template", 9013)
+    lab.env["TF_VAR_templates"] = "{ debian-13 = 9013, second = 9113 }"
+    there = 'node = "pve2", storage = "local-zfs", template = "second", template_node = "pve2"'
+    staging.edit("main.tf", APP1, f"{there} }}")
+    staging.apply()
+    app1 = lab.guests()[2021]
+    assert (app1["node"], app1["config"]["scsi0"].partition(":")[0]) == ("pve2", "local-zfs")
 
 
 def test_a_host_overrides_the_defaults(lab: Lab) -> None:

@@ -22,6 +22,8 @@ locals {
     vlan       = var.vlan
     tags       = []
     protection = false
+
+    template_node = coalesce(var.template_node, var.node)
   }
 
   given = { for name, vm in var.vms : name => merge(local.defaults, vm) }
@@ -61,8 +63,8 @@ locals {
         [can([for item in concat(vm[key], []) : regex(".", item)]), "${key} must be a list of names"]
       ],
       [
-        for key in ["node", "storage", "bridge"] :
-        [can(regex("^[A-Za-z0-9][A-Za-z0-9_.-]*$", vm[key])), "${key} must be the name of a Proxmox ${key}"]
+        for key in ["node", "template_node", "storage", "bridge"] :
+        [can(regex("^[A-Za-z0-9][A-Za-z0-9_.-]*$", vm[key])), "${key} must be the name of a Proxmox ${trimprefix(key, "template_")}"]
       ],
       [
         for key in ["managed", "protection"] :

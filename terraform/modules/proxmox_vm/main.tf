@@ -14,13 +14,19 @@ resource "proxmox_virtual_environment_vm" "vm" {
   # Otherwise destroy waits up to half an hour for a guest that does not shut down.
   stop_on_destroy = true
 
+  # Otherwise a replacement takes the id out of every backup job, and deletes each volume that is
+  # named for it on any storage, attached or not.
+  purge_on_destroy                     = false
+  delete_unreferenced_disks_on_destroy = false
+
   boot_order    = ["scsi0"]
   scsi_hardware = "virtio-scsi-single"
 
   # A full clone outlives its template and can move between nodes and storages.
+  # Never set retries: on a second try the provider takes a guest that already has the id for its own.
   clone {
     vm_id        = var.templates[each.value.template]
-    node_name    = coalesce(var.template_node, var.node)
+    node_name    = each.value.template_node
     datastore_id = each.value.storage
     full         = true
   }

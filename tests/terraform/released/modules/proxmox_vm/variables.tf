@@ -1,0 +1,131 @@
+variable "vms" {
+  description = "The VMs, by host name. Only `host` is required; docs/proxmox.md lists the keys."
+
+  # An object type would drop a misspelt key in silence, and would force every host's `vars` into one shape.
+  type     = any
+  nullable = false
+
+  validation {
+    condition     = can(keys(var.vms)) && can([for vm in var.vms : keys(vm)])
+    error_message = "vms must be a map such as { app1 = { host = 21 } }."
+  }
+}
+
+variable "network" {
+  description = "The IPv4 network in which a VM's host number gives its address, such as 10.20.0.0/24."
+  type        = string
+  nullable    = false
+}
+
+variable "gateway" {
+  description = "The router's address on that network."
+  type        = string
+  nullable    = false
+}
+
+variable "resolvers" {
+  description = "The DNS servers that a VM starts with. Empty means the VM's gateway."
+  type        = list(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for ip in var.resolvers : can(cidrhost("${ip}/32", 0))])
+    error_message = "Each resolver must be an IP address."
+  }
+}
+
+variable "search_domain" {
+  description = "The domain that a VM appends to short names."
+  type        = string
+  nullable    = false
+
+  validation {
+    condition     = can(regex("^(?i)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$", var.search_domain))
+    error_message = "The domain must be a DNS name such as lab.example, with no final dot."
+  }
+}
+
+variable "vm_id_base" {
+  description = "A VM's id is this plus its host number."
+  type        = number
+  nullable    = false
+}
+
+variable "node" {
+  description = "The node on which VMs run."
+  type        = string
+  nullable    = false
+}
+
+variable "storage" {
+  description = "The storage for disks and cloud-init drives."
+  type        = string
+  nullable    = false
+}
+
+variable "bridge" {
+  description = "The bridge to which VMs connect."
+  type        = string
+  nullable    = false
+}
+
+variable "vlan" {
+  description = "The VLAN tag, or null for none."
+  type        = number
+  default     = null
+}
+
+variable "templates" {
+  description = "The VM id of each template, by name."
+  type        = map(number)
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for id in var.templates : try(id >= 100 && floor(id) == id, false)])
+    error_message = "A template's VM id must be a whole number of 100 or more."
+  }
+}
+
+variable "template" {
+  description = "The template of a VM that names none."
+  type        = string
+  nullable    = false
+}
+
+variable "template_node" {
+  description = "The node that holds the templates. Null means var.node."
+  type        = string
+  default     = null
+}
+
+variable "tags" {
+  description = "Proxmox tags for every VM."
+  type        = list(string)
+  default     = []
+  nullable    = false
+}
+
+variable "ssh_user" {
+  description = "The account that cloud-init makes for Ansible."
+  type        = string
+  nullable    = false
+
+  validation {
+    condition     = can(regex("^[a-z_][a-z0-9_-]{0,31}$", var.ssh_user))
+    error_message = "ssh_user must be a Linux user name, such as ansible."
+  }
+}
+
+variable "ssh_public_keys" {
+  description = "The keys that may log in at first boot. Later changes are Ansible's to make."
+  type        = list(string)
+  nullable    = false
+
+  validation {
+    condition = length(var.ssh_public_keys) > 0 && alltrue([
+      for key in var.ssh_public_keys : can(regex("^(ssh-|ecdsa-|sk-)\\S+ [A-Za-z0-9+/=]+( .*)?$", trimspace(key)))
+    ])
+    error_message = "Give at least one SSH public key, as the one line of its .pub file."
+  }
+}
