@@ -47,6 +47,8 @@ pub struct Effects {
     pub losses: Vec<String>,
     /// Why the apply would fail, and what to do instead.
     pub blockers: Vec<(String, &'static str)>,
+    /// Words of errors that the first apply may well meet, and a second gets past.
+    pub stumbles: Vec<&'static str>,
 }
 
 pub fn is_machine(kind: &str, name: &str) -> bool {

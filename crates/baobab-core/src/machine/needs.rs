@@ -1,114 +1,221 @@
-//! What a plan's Proxmox machines ask of the cluster, for `doctor`.
+//! What a plan's Proxmox machines ask of the cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::proxmox;
-use crate::event::Action;
-use crate::fleet::is_unknown;
+use super::HIDDEN;
+use super::proxmox::shape::{Card, Shape};
+use super::proxmox::{CONTAINER, MACHINES, VM};
+use crate::event::{Action, Problem};
 
-/// What the planned machines ask of the platform.
 #[derive(Debug, Clone, Default)]
 pub struct Needs {
-    pub nodes: BTreeSet<String>,
-    /// (node, storage, GiB that new disks take).
-    pub storage: Vec<(String, String, f64)>,
-    pub bridges: BTreeSet<String>,
-    pub templates: BTreeSet<String>,
-    /// (id, name) of machines that are to be made.
-    pub new_ids: Vec<(String, String)>,
+    pub machines: Vec<Need>,
+    /// The addresses of new machines of a kind that baobab can't read.
+    pub unread: Vec<String>,
+    /// The bridges and storages that the plan itself makes.
+    pub provided: BTreeSet<String>,
+    pub uploads_files: bool,
+    /// The ids of the guests that get a snapshot before the apply.
+    pub snapshotted: BTreeSet<String>,
+    /// Names that Terraform takes for sensitive. They are judged like any other, and never shown.
+    sensitive: BTreeSet<String>,
+}
+
+/// One VM or container.
+#[derive(Debug, Clone)]
+pub struct Need {
+    pub address: String,
+    pub action: Action,
+    pub is_container: bool,
+    pub before: Option<Shape>,
+    pub after: Option<Shape>,
+    /// Its new self is made while the old one is still there.
+    pub overlaps: bool,
+    /// Terraform found it gone.
+    pub vanished: bool,
+    /// Something differs in a VM's disks, so the provider detaches each that it doesn't know.
+    pub changes_disks: bool,
+    /// Another machine of its plan gives up the id that it takes.
+    pub inherits_id: bool,
+}
+
+impl Need {
+    pub fn name(&self) -> &str {
+        self.after.iter().chain(&self.before).find_map(|shape| shape.name.as_deref()).unwrap_or(&self.address)
+    }
+
+    /// What is made from nothing.
+    pub fn made(&self) -> Option<&Shape> {
+        self.after.as_ref().filter(|_| matches!(self.action, Action::Create | Action::Replace))
+    }
+
+    pub fn destroyed(&self) -> Option<&Shape> {
+        self.before.as_ref().filter(|_| matches!(self.action, Action::Delete | Action::Replace))
+    }
+
+    /// The guest as it stands, if something happens to it.
+    pub fn changing(&self) -> Option<&Shape> {
+        self.destroyed().or(self.updated().map(|(before, _)| before))
+    }
+
+    /// Both sides of a machine that is changed in place.
+    pub fn updated(&self) -> Option<(&Shape, &Shape)> {
+        self.before.as_ref().zip(self.after.as_ref()).filter(|_| self.action == Action::Update)
+    }
+
+    pub fn migrates(&self) -> bool {
+        self.updated().is_some_and(|(before, after)| after.node.is_some() && before.node != after.node)
+    }
+
+    /// The slots whose disks go to another storage.
+    pub fn moved_disks(&self) -> Vec<&String> {
+        let Some((before, after)) = self.updated() else { return Vec::new() };
+        let moves = |slot: &&String| {
+            after
+                .disks
+                .get(*slot)
+                .is_some_and(|new| new.storage.is_some() && new.storage != before.disks[*slot].storage)
+        };
+        before.disks.keys().filter(moves).collect()
+    }
+
+    pub fn moves_seed(&self) -> bool {
+        self.updated()
+            .is_some_and(|(before, after)| before.seed.is_some() && after.seed.is_some() && before.seed != after.seed)
+    }
+
+    /// The side that already stands where it will, so that what it uses is known to be there.
+    fn settled(&self) -> Option<&Shape> {
+        self.updated().map(|(before, _)| before).filter(|_| !self.migrates())
+    }
+
+    /// The storages that its node must have, with the GiB that it newly takes on each.
+    pub fn storages(&self) -> Vec<(&String, f64)> {
+        let Some(after) = &self.after else { return Vec::new() };
+        let before = self.before.as_ref().filter(|before| before.node == after.node);
+        let growth = |storage| (after.room_on(storage) - before.map_or(0.0, |old| old.room_on(storage))).max(0.0);
+        let mut storages = after.storages();
+        storages.extend(self.made().and_then(|made| made.source.as_ref()?.storage.as_ref()));
+        // A migration comes first, so the disks arrive on the storages that they had.
+        storages.extend(self.before.iter().filter(|_| self.migrates()).flat_map(Shape::storages));
+        let is_new = |(storage, growth): &(&String, f64)| {
+            *growth > 0.0 || self.settled().is_none_or(|before| !before.storages().contains(storage))
+        };
+        storages.into_iter().map(|storage| (storage, growth(storage))).filter(is_new).collect()
+    }
+
+    /// The cards whose bridges its node must have.
+    pub fn cards(&self) -> impl Iterator<Item = &Card> {
+        let cards = self.after.iter().flat_map(|after| &after.cards);
+        cards.filter(|card| self.settled().is_none_or(|before| !before.cards.contains(card)))
+    }
+
+    fn bears_on_cluster(&self) -> bool {
+        match self.action {
+            Action::Create | Action::Replace | Action::Delete => true,
+            Action::Update => {
+                self.changes_disks || self.migrates() || !self.storages().is_empty() || self.cards().next().is_some()
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether doing it unchecked could cost data. The provider takes over a guest that has the id of what it
+    /// makes, unless that is a clone.
+    pub fn is_risky(&self) -> bool {
+        let could_take_over = self.made().is_some_and(|made| made.id.is_some() && made.source.is_none());
+        self.action == Action::Replace || self.changes_disks || could_take_over
+    }
 }
 
 impl Needs {
     pub fn extend(&mut self, other: Self) {
-        self.nodes.extend(other.nodes);
-        self.storage.extend(other.storage);
-        self.bridges.extend(other.bridges);
-        self.templates.extend(other.templates);
-        self.new_ids.extend(other.new_ids);
-    }
-}
-
-fn text(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) if !text.is_empty() && !is_unknown(value) => Some(text.clone()),
-        Value::Number(number) => Some(number.to_string()),
-        _ => None,
-    }
-}
-
-fn blocks<'a>(machine: &'a Value, name: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    machine[name].as_array().into_iter().flatten()
-}
-
-/// GiB by node and storage.
-fn room_taken(machine: &Value) -> BTreeMap<(String, String), f64> {
-    let mut room = BTreeMap::new();
-    for disk in blocks(machine, "disk").chain(blocks(machine, "initialization")) {
-        if let Some(place) = text(&machine["node_name"]).zip(text(&disk["datastore_id"])) {
-            *room.entry(place).or_default() += disk["size"].as_f64().unwrap_or_default();
-        }
-    }
-    room
-}
-
-/// Adds one resource's needs. Those of a machine that stays as it is count too, since it may be changed later.
-pub fn add(needs: &mut Needs, kind: &str, action: Action, before: &Value, after: &Value) {
-    if ![proxmox::VM, proxmox::CONTAINER].contains(&kind) || after.is_null() {
-        return;
-    }
-    needs.nodes.extend(text(&after["node_name"]));
-    let cards = blocks(after, "network_device").chain(blocks(after, "network_interface"));
-    needs.bridges.extend(cards.filter_map(|card| text(&card["bridge"])));
-
-    let taken = room_taken(before);
-    for (place, size) in room_taken(after) {
-        let growth = size - taken.get(&place).unwrap_or(&0.0);
-        needs.storage.push((place.0, place.1, growth.max(0.0)));
+        self.machines.extend(other.machines);
+        self.unread.extend(other.unread);
+        self.provided.extend(other.provided);
+        self.uploads_files |= other.uploads_files;
+        self.sensitive.extend(other.sensitive);
     }
 
-    if matches!(action, Action::Create | Action::Replace) {
-        needs.templates.extend(text(&after["clone"][0]["vm_id"]));
-        let name = text(&after["name"]).or_else(|| text(&after["initialization"][0]["hostname"]));
-        let id = text(&after["vm_id"]).filter(|_| after["vm_id"] != before["vm_id"]);
-        needs.new_ids.extend(id.map(|id| (id, name.unwrap_or_else(|| "a new machine".into()))));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use serde_json::json;
-
-    fn vm(sizes: &[u32]) -> Value {
-        let disks: Vec<Value> = sizes.iter().map(|size| json!({ "datastore_id": "tank", "size": size })).collect();
-        json!({
-            "name": "db", "node_name": "pve1", "vm_id": 2031, "disk": disks,
-            "clone": [{ "vm_id": 9013 }], "network_device": [{ "bridge": "vmbr0" }],
-        })
-    }
-
-    fn of(action: Action, before: Value, after: Value) -> Needs {
-        let mut needs = Needs::default();
-        add(&mut needs, proxmox::VM, action, &before, &after);
+    /// Without the machines whose change the cluster has no say in.
+    pub fn of_changes(&self) -> Self {
+        let mut needs = self.clone();
+        needs.machines.retain(Need::bears_on_cluster);
         needs
     }
 
-    #[test]
-    fn a_new_vm_needs_its_template_its_id_and_room_for_every_disk() {
-        let needs = of(Action::Create, Value::Null, vm(&[16, 100]));
-        assert_eq!(needs.storage, [("pve1".into(), "tank".into(), 116.0)]);
-        assert_eq!(needs.new_ids, [("2031".into(), "db".into())]);
-        assert_eq!((needs.templates, needs.bridges), (["9013".into()].into(), ["vmbr0".into()].into()));
+    /// Takes in a resource, and gives its need if it has one. `paths` differ between `before` and `after`.
+    pub fn add(
+        &mut self,
+        kind: &str,
+        address: &str,
+        action: Action,
+        sides: [&Value; 2],
+        paths: &[String],
+    ) -> Option<&mut Need> {
+        let [before, after] = sides;
+        if ![VM, CONTAINER].contains(&kind) {
+            if matches!(action, Action::Create | Action::Replace) {
+                self.add_other(kind, address, after);
+            }
+            return None;
+        }
+        let in_disks = |path: &String| path.split('/').nth(1) == Some("disk");
+        self.machines.push(Need {
+            address: address.into(),
+            action,
+            is_container: kind == CONTAINER,
+            before: Shape::of(before),
+            after: Shape::of(after),
+            overlaps: false,
+            vanished: false,
+            changes_disks: kind == VM && action == Action::Update && paths.iter().any(in_disks),
+            inherits_id: false,
+        });
+        self.machines.last_mut()
     }
 
-    #[test]
-    fn a_vm_that_exists_needs_only_what_it_grows_by_and_keeps_its_id() {
-        for action in [Action::Update, Action::Replace] {
-            let needs = of(action, vm(&[16]), vm(&[20, 100]));
-            assert_eq!(needs.storage, [("pve1".into(), "tank".into(), 104.0)]);
-            assert_eq!((needs.new_ids.len(), needs.templates.len()), (0, usize::from(action == Action::Replace)));
+    fn add_other(&mut self, kind: &str, address: &str, after: &Value) {
+        if MACHINES.contains(&kind) {
+            self.unread.push(address.into());
+        } else if kind.starts_with("proxmox_") {
+            self.uploads_files |= kind.ends_with("_file") || kind.ends_with("_image");
+            if ["_bridge", "_vnet", "_storage_"].iter().any(|part| kind.contains(part)) {
+                self.provided
+                    .extend([&after["name"], &after["id"]].into_iter().filter_map(Value::as_str).map(String::from));
+            }
         }
+    }
+
+    /// Takes in the last machine's sides once more, with what is sensitive hidden.
+    pub fn learn_what_is_sensitive(&mut self, hidden: [&Value; 2]) {
+        let Some(need) = self.machines.last() else { return };
+        for (whole, hidden) in [&need.before, &need.after].into_iter().zip(hidden) {
+            if let (Some(whole), Some(hidden)) = (whole, Shape::of(hidden)) {
+                self.sensitive.extend(whole.names().difference(&hidden.names()).map(|name| name.to_string()));
+            }
+        }
+    }
+
+    pub fn without_sensitive(&self, mut problem: Problem) -> Problem {
+        for line in [&mut problem.message].into_iter().chain(&mut problem.details).chain(&mut problem.hint) {
+            self.sensitive.iter().for_each(|name| *line = line.replace(name, HIDDEN));
+        }
+        problem
+    }
+
+    /// For one stack's plan. Gives the addresses of the machines that take the id of another, which goes.
+    pub fn hand_over_ids(&mut self) -> BTreeSet<String> {
+        let id = |shape: Option<&Shape>| shape?.id.clone();
+        let freed: BTreeSet<String> = self.machines.iter().filter_map(|need| id(need.destroyed())).collect();
+        let mut heirs = BTreeSet::new();
+        for need in &mut self.machines {
+            let new = id(need.made());
+            need.inherits_id = new != id(need.destroyed()) && new.is_some_and(|new| freed.contains(&new));
+            heirs.extend(need.inherits_id.then(|| need.address.clone()));
+        }
+        heirs
     }
 }

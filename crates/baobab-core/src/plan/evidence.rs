@@ -26,6 +26,8 @@ pub struct Evidence {
     pub proofs: Proofs,
     /// Why machines that Terraform takes for gone may only be out of sight.
     pub doubts: Vec<Problem>,
+    /// Why the platform can't take the steps as they are.
+    pub obstacles: Vec<Problem>,
     /// Guests of the steps that another environment lists as its own.
     pub others_guests: Vec<Problem>,
     /// Hosts whose guest is called something else, as when its id has gone to a stranger.

@@ -17,7 +17,7 @@ struct Case<'a> {
 
 type Guard = fn(&Case<'_>) -> Vec<Problem>;
 
-const GUARDS: [(&str, Guard); 11] = [
+const GUARDS: [(&str, Guard); 12] = [
     ("other environments can be read", others_can_be_read),
     ("nothing is shared", nothing_is_shared),
     ("states are the stacks' own", states_are_own),
@@ -28,6 +28,7 @@ const GUARDS: [(&str, Guard); 11] = [
     ("a claim takes no state in use", claim_takes_none_in_use),
     ("what vanished is really gone", |case| case.evidence.doubts.clone()),
     ("nothing blocks the apply", nothing_blocks),
+    ("the platform can take it", |case| case.evidence.obstacles.clone()),
     ("rebuild leaves other hosts alone", rebuild_leaves_others),
 ];
 

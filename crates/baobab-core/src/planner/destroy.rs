@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{evidence, power};
+use super::{evidence, fit, power};
 use crate::config::{Hook, Stage};
 use crate::configure::is_excluded;
 use crate::desired::{Desired, OldZone, checks};
@@ -60,6 +60,9 @@ pub async fn plan(run: &mut Run<'_>, scope: &Scope, skip_teardown: bool) -> Resu
 
     let mut evidence = evidence::of(stacks, scope)?;
     evidence.doubts = power::doubts(stacks).await?;
+    let fit = fit::check(stacks, &[]).await?;
+    evidence.obstacles = fit.obstacles;
+    shown.notes = fit.notes;
     let mut steps = vec![Step::Hook(Hook::BeforeDestroy), Step::Teardown(Teardown { hosts })];
     steps.extend(steps::applies(stacks)?.into_iter().map(Step::Apply));
     Ok(Plan::new(Purpose::Destroy, evidence, steps).showing(shown))

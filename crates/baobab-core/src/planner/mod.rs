@@ -4,6 +4,7 @@ pub mod by_hand;
 pub mod deploy;
 pub mod destroy;
 pub mod evidence;
+mod fit;
 mod migration;
 mod notes;
 pub mod offline;

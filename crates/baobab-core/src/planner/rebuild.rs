@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::power::Power;
 use super::round::Round;
-use super::{draw_checked, evidence, power};
+use super::{draw_checked, evidence, fit, power};
 use crate::config::Hook;
 use crate::error::{Result, gather, problem};
 use crate::execute::Run;
@@ -106,6 +106,7 @@ pub async fn turn(stacks: &mut Stacks<'_>, targets: &[Target], index: usize) -> 
     hosts::name_machines(stacks, targets.iter().map(|target| &target.host))?;
     let mut evidence = evidence::of(stacks, &Scope::default())?;
     evidence.doubts = power::doubts(stacks).await?;
+    evidence.obstacles = fit::check(stacks, &[]).await?.obstacles;
     let mut steps = if index == 0 { vec![Step::Hook(Hook::BeforeUp)] } else { Vec::new() };
     steps.extend(steps::applies(stacks)?.into_iter().map(Step::Apply));
     steps.push(Step::Hook(Hook::AfterApply));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::power::{self, Power};
-use super::{evidence, notes, snapshots};
+use super::{evidence, fit, notes, snapshots};
 use crate::config::{Hook, Stage};
 use crate::configure::preview::Outlook;
 use crate::configure::{Circumstances, HostSelection};
@@ -111,6 +111,9 @@ impl Round {
         if !stopped.is_empty() {
             steps.push(Step::Start(self.power.stopped));
         }
+        let fit = fit::check(stacks, &steps).await?;
+        evidence.obstacles = fit.obstacles;
+        shown.notes.extend(fit.notes);
         steps.extend(applies.into_iter().map(Step::Apply));
         if !stacks.is_waiting() {
             steps.push(Step::Hook(Hook::AfterApply));

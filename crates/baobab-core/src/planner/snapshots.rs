@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::evidence;
+use super::fit::Fit;
 use crate::config::PlatformKind;
 use crate::desired::{Asking, Desired};
 use crate::error::{Result, fail_on, problem};
@@ -117,8 +118,13 @@ impl<'a> Targets<'a> {
     async fn plan(&self, stacks: &Stacks<'_>, step: Step) -> Result<Plan> {
         let mut evidence = evidence::of(stacks, &Scope::default())?;
         evidence.others_guests = self.listed_by_others();
-        if matches!(step, Step::Rollback(_)) {
+        if let Step::Rollback(rollback) = &step {
             evidence.strangers = self.strangers().await;
+            for (host, guest) in &rollback.guests {
+                let fit = Fit::of(self.platform.judge_rollback(host, guest, &rollback.name).await?);
+                evidence.obstacles.extend(fit.obstacles);
+                fit.notes.into_iter().for_each(|note| self.session.reporter.warn(note));
+            }
         }
         Ok(Plan::new(Purpose::Snapshots, evidence, vec![step]))
     }
@@ -168,7 +174,12 @@ pub async fn create(stacks: &Stacks<'_>, name: Option<&str>, hosts: &[String]) -
     let name = name.map_or_else(|| format!("baobab-{}", stamp()), String::from);
     let is_proper =
         names::is_word(&name) && (2..=40).contains(&name.len()) && name.starts_with(|c: char| c.is_ascii_alphabetic());
-    if !is_proper || name == "current" || name.starts_with(AUTOMATIC) {
+    if name == "current" || name.eq_ignore_ascii_case("pending") {
+        return Err(problem(format!("{name:?} can't be a snapshot's name"))
+            .hint("Proxmox keeps that one for itself")
+            .into());
+    }
+    if !is_proper || name.starts_with(AUTOMATIC) {
         let hint = format!("use 2 to 40 letters, digits, - and _, starting with a letter but not with {AUTOMATIC}");
         return Err(problem(format!("{name:?} can't be a snapshot's name")).hint(hint).into());
     }

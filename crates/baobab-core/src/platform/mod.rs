@@ -50,6 +50,14 @@ trait Driver {
     fn adoption(&self, guest: &Guest, sibling: Option<&str>) -> Vec<String>;
 
     async fn check(&self, needs: &Needs) -> Vec<(Verdict, Problem)>;
+
+    async fn judge(&self, _: &Needs) -> Result<Vec<(Verdict, Problem)>> {
+        Ok(Vec::new())
+    }
+
+    async fn judge_rollback(&self, _host: &str, _: &Guest, _name: &str) -> Result<Vec<(Verdict, Problem)>> {
+        Ok(Vec::new())
+    }
 }
 
 pub struct Platform<'a>(Box<dyn Driver + 'a>);
@@ -127,6 +135,15 @@ impl<'a> Platform<'a> {
     /// How to bring a stray under Terraform, or be rid of it. `sibling` is the address of a managed machine.
     pub fn adoption(&self, guest: &Guest, sibling: Option<&str>) -> Vec<String> {
         self.0.adoption(guest, sibling)
+    }
+
+    /// Whether it can take these changes. A finding that has failed stands in their way.
+    pub async fn judge(&self, needs: &Needs) -> Result<Vec<(Verdict, Problem)>> {
+        self.0.judge(needs).await
+    }
+
+    pub async fn judge_rollback(&self, host: &str, guest: &Guest, name: &str) -> Result<Vec<(Verdict, Problem)>> {
+        self.0.judge_rollback(host, guest, name).await
     }
 
     /// For `doctor`: whether what the plan needs is there.

@@ -117,7 +117,10 @@ impl Attempt<'_> {
         let claimed = after.iter().try_for_each(|after| claims::record(session, run, after));
         progress.warnings.into_iter().for_each(|warning| session.reporter.warn(warning));
         self.mode.replace.retain(|address| !progress.reached.ended.contains(address));
-        let may_pass = applied.as_ref().is_err_and(proxmox::is_transient) && recorded.is_ok() && claimed.is_ok();
+        let stumbles: Vec<&str> =
+            permit.resources.iter().flat_map(|resource| resource.effects.stumbles.clone()).collect();
+        let is_transient = applied.as_ref().is_err_and(|error| proxmox::is_transient(error, &stumbles));
+        let may_pass = is_transient && recorded.is_ok() && claimed.is_ok();
         match (applied, after) {
             (Err(error), Ok(after)) if may_pass && self.number < RETRIES => Ok(Outcome::MayPass(error, after)),
             (applied, after) => gather([applied, recorded, claimed]).and(after).map(Outcome::Applied),

@@ -1,6 +1,9 @@
 //! Repositories that were not made for baobab. Each gets its settings from `init`, then passes `plan` and `up`.
 
-use crate::harness::{Lab, Run, repository};
+use serde_json::json;
+
+use crate::harness::{Lab, Run};
+use crate::proxmox::cluster::{Cluster, TOKEN};
 
 /// Notes each host with its address and groups.
 const SITE: &str = r#"- hosts: all
@@ -205,22 +208,18 @@ fn a_hand_kept_inventory_with_users_and_ports_by_group_and_a_jump_host() {
 
 #[test]
 fn vms_and_lxc_containers_are_both_machines() {
-    let mut lab = Lab::empty();
-    let install =
-        std::process::Command::new(repository().join("tests/provider/install")).arg(&lab.home).output().unwrap();
-    assert!(install.status.success(), "{}", String::from_utf8_lossy(&install.stderr));
-    lab.write("../cluster/.keep", "");
-    lab.set_env("TF_CLI_CONFIG_FILE", lab.home.join("cli.tfrc"));
-    lab.set_env("STANDIN_DIR", lab.path("../cluster"));
+    let mut lab = Cluster::beside(Lab::empty());
+    let (url, ca_file) = (lab.url.clone(), lab.path("../cluster/ca.pem"));
+    lab.set_env("PROXMOX_VE_ENDPOINT", url);
+    lab.set_env("PROXMOX_VE_API_TOKEN", TOKEN);
+    lab.set_env("SSL_CERT_FILE", ca_file);
+    lab.order(json!(["store_file", "local", "debian.tar.zst", 1, "vztmpl"]));
     let root = r#"terraform {
       required_providers {
         proxmox = { source = "bpg/proxmox" }
       }
     }
-    provider "proxmox" {
-      endpoint  = "https://127.0.0.1:8006"
-      api_token = "test@pve!test=none"
-    }
+    provider "proxmox" {}
     resource "proxmox_virtual_environment_vm" "big" {
       name      = "nas"
       node_name = "pve1"
@@ -229,7 +228,10 @@ fn vms_and_lxc_containers_are_both_machines() {
     resource "proxmox_virtual_environment_container" "small" {
       node_name = "pve1"
       vm_id     = 200
+      unprivileged = true
       initialization { hostname = "proxy" }
+      disk { datastore_id = "local-lvm" }
+      operating_system { template_file_id = "local:vztmpl/debian.tar.zst" }
     }
     output "vm_list" { value = [{ name = "nas", ip = "10.99.0.5", tags = ["vm"] }] }
     output "lxc_list" { value = [{ name = "proxy", ip = "10.99.0.6", tags = ["lxc"] }] }"#;
@@ -240,8 +242,23 @@ fn vms_and_lxc_containers_are_both_machines() {
     insta::assert_snapshot!("guests", settings);
     let ran = plan_and_up(&lab, "lab");
     assert_eq!(ran, ["bootstrap nas", "bootstrap proxy", "nas 10.99.0.5 vm", "proxy 10.99.0.6 lxc"]);
-    assert!(lab.read("../cluster/200.json").contains("lxc"));
+    assert_eq!(lab.done(), ["nas: create, start", "proxy: create, start"]);
 
+    // The provider looks for a container only where it was.
+    lab.order(json!(["set_guest", 200, "node", "pve2"]));
+    lab.baobab("up lab --yes").exits(3).says("proxy has not vanished: it is on pve2 now");
+    lab.order(json!(["set_guest", 200, "node", "pve1"]));
+
+    let mounting =
+        root.replace("disk {", "mount_point {\n volume = \"local-lvm\"\n size = \"8G\"\n path = \"/srv\"\n}\n disk {");
+    lab.write("proxmox/main.tf", &mounting).baobab("up lab --yes --allow-destroy proxy").ok();
+    assert_eq!(lab.write("proxmox/main.tf", root).json("plan lab").ok().planned("vms"), ["replace proxy"]);
+    lab.write("proxmox/main.tf", mounting.replace("/srv", "/data")).baobab("plan lab").ok().lacks("--allow-destroy");
+
+    // It would take the other guest for its own.
+    lab.order(json!(["add_vm", 201, "photos"]));
+    lab.done();
     lab.edit("proxmox/main.tf", "200", "201");
-    assert_eq!(lab.json("up lab --yes").exits(3).planned("vms"), ["replace proxy"]);
+    let run = lab.json("up lab --yes --allow-destroy proxy").exits(3).says("is taken by photos on pve1");
+    assert_eq!((run.planned("vms"), lab.done()), (vec!["replace proxy".into()], vec![]));
 }

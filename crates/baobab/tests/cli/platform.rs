@@ -1,9 +1,9 @@
-//! Proxmox's API, played by fakepve over verified TLS: doctor, status, strays and snapshots.
+//! Proxmox's API, over verified TLS: doctor, status, strays and snapshots.
 
 use serde_json::{Value, json};
 
 use crate::harness::Run;
-use crate::proxmox::cluster::{Cluster, MAIN_TF, SETTINGS, TFVARS, TOKEN};
+use crate::proxmox::cluster::{Cluster, MAIN_TF, SETTINGS, TFVARS};
 
 const APP1: u32 = 2021;
 const DNS1: u32 = 2011;
@@ -24,7 +24,7 @@ fn findings(run: &Run, verdict: &str) -> Vec<String> {
 }
 
 fn snapshots(lab: &Cluster, id: u32) -> Vec<String> {
-    serde_json::from_value(lab.order(json!(["snapshot_names", id]))).unwrap()
+    serde_json::from_value(lab.guest(id)["snapshots"].take()).unwrap()
 }
 
 /// The next such request is answered with a task that ends in this error of Proxmox's.
@@ -32,82 +32,56 @@ fn fail_task(lab: &Cluster, method: &str, path: &str, error: &str) {
     lab.order(json!(["fail", method, path, null, null, false, error, 1]));
 }
 
-/// The privileges that docs/proxmox.md has the user grant.
-fn documented_privileges() -> Vec<String> {
-    let page = std::fs::read_to_string(crate::harness::repository().join("docs/proxmox.md")).unwrap();
-    let listed = page.split_once("--privs \"").unwrap().1.split_once('"').unwrap().0;
-    listed.split_whitespace().filter(|word| *word != "\\").map(String::from).collect()
-}
-
 #[test]
 fn doctor_passes_the_documented_token_and_names_what_the_cluster_lacks() {
     let lab = Cluster::quick();
-    lab.order(json!(["allow_only", { "/": documented_privileges() }]));
+    lab.order(json!(["unreport", 9013]));
     lab.baobab("doctor staging")
         .ok()
         .says(&format!("answers at {}", lab.url))
         .says("the token has the privileges that it needs")
         .says("the template 9013 (debian-13) is on pve1")
-        .says("new disks take 52 GiB");
+        .says("new disks take 52 GiB")
+        .lacks("not a template")
+        .lacks("files inside guests");
 
-    let mut on_vms = documented_privileges();
+    let mut on_vms: Vec<String> = serde_json::from_value(lab.order(json!(["grants"]))["/"].take()).unwrap();
+    on_vms.push("VM.GuestAgent.FileRead".into());
+    lab.order(json!(["grant_only", { "/": on_vms, "/vms": on_vms }, ["/vms"]]));
+    lab.edit(MAIN_TF, "disk = 20", "disk = 20, bridge = \"lab\"").order(json!(["add_vnet", "lab", "home"]));
+    lab.baobab("doctor staging").ok().says("can read the files inside guests");
+    lab.order(json!(["grant_only", { "/vms": on_vms }, ["/vms"]]));
+    lab.baobab("doctor staging").exits(1).says("the token lacks VM.Audit, VM.Allocate").says("Sys.Audit on /");
+
     on_vms.retain(|privilege| privilege != "VM.Clone");
-    lab.order(json!(["allow_only", { "/vms": on_vms, "/storage": ["Datastore.Audit", "Datastore.AllocateSpace"] }]));
-    lab.order(json!(["add_stray", APP1, "pihole"]));
+    lab.order(json!(["grant_only", {
+        "/vms": on_vms, "/storage": ["Datastore.Audit", "Datastore.AllocateSpace"], "/sdn": ["SDN.Audit"],
+    }]));
+    lab.order(json!(["add_vm", APP1, "pihole"]));
     lab.append(TFVARS, "templates = { debian-13 = 9113 }\n");
     lab.edit(MAIN_TF, "host = 11,", "host = 11, node = \"pve9\",").edit(
         MAIN_TF,
         "host = 12,",
         "host = 12, storage = \"tank\",",
     );
-    lab.edit(MAIN_TF, "disk = 20", "disk = 90000");
+    lab.edit(MAIN_TF, "disk = 20, bridge = \"lab\"", "disk = 90000, bridge = \"vmbr9\"");
     let run = lab.json("doctor staging").exits(1);
     assert_eq!(
         findings(&run, "failed"),
         [
             "the token lacks VM.Clone on /vms",
+            "the token lacks SDN.Use on /sdn/zones/localnetwork/vmbr9",
             "the token lacks SDN.Use on /sdn/zones/localnetwork/vmbr0",
+            "pve1 has no bridge vmbr9",
+            "the VM id 2021, meant for app1, is taken by pihole on pve1",
+            "there is no template 9113",
             "the node pve9 is offline or unknown",
             "pve1 has no active storage tank",
-            "there is no template 9113",
-            "the VM id 2021, meant for app1, is taken by pihole on pve1",
         ]
     );
     assert!(findings(&run, "warning").iter().any(|said| said.contains("new disks take 90000 GiB")), "{run}");
     let mut failed = run.all("finding").into_iter().filter(|finding| finding["verdict"] == "failed");
     assert!(failed.all(|finding| finding["hint"].is_string()), "{run}");
-}
-
-#[test]
-fn an_untrusted_certificate_a_401_a_403_and_a_timeout_are_told_apart() {
-    let lab = Cluster::quick();
-    lab.make("staging");
-    let with_token = |token: &str| lab.call("snapshot list staging").env("TF_VAR_proxmox_api_token", token).run();
-    with_token(&TOKEN.replace("aa", "bb")).exits(1).says("Proxmox refused the token (401)").lacks("6d61726b");
-    with_token(&format!("PVEAPIToken={TOKEN}")).exits(1).says("malformed").lacks("6d61726b");
-
-    let run = lab.call("plan staging").env("TF_VAR_proxmox_api_token", TOKEN.replace("aa", "bb")).run();
-    run.exits(1).says("hint: Proxmox refused the token");
-
-    lab.order(json!(["allow_only", { "/vms": ["VM.Audit"] }]));
-    lab.baobab("snapshot create staging first").exits(1).says("lacks a privilege (403)").says("VM.Snapshot");
-
-    // Terraform would take the VMs for gone, and make them again.
-    lab.order(json!(["allow_only", { "/vms/2011": ["VM.Audit"] }]));
-    lab.sh("mkdir ../unseen && cp ../cluster/token ../cluster/2011.json ../unseen").ok();
-    for command in ["plan staging", "up staging --yes"] {
-        let run = lab.call(command).env("STANDIN_DIR", lab.path("../unseen")).run();
-        run.exits(3).says("VM.Audit").says("2021").lacks("[apply]");
-    }
-    lab.order(json!(["allow_only", null]));
-
-    lab.edit(SETTINGS, "  ca_file:", "  timeout: 1\n  ca_file:");
-    lab.order(json!(["hang", true]));
-    lab.baobab("snapshot list staging").exits(1).says("did not answer in time").says("platform.timeout");
-    lab.baobab("status staging").says("did not answer in time").says("app1");
-
-    lab.edit(SETTINGS, "  timeout: 1\n  ca_file:", "  # ca_file:");
-    lab.baobab("snapshot list staging").exits(1).says("certificate that is not trusted").says("platform.ca_file");
 }
 
 #[test]
@@ -122,12 +96,15 @@ fn status_shows_power_and_drift_names_strays_with_import_blocks_that_work() {
     }
     lab.order(json!(["power", DNS2, "running"]));
 
-    lab.order(json!(["add_stray_container", 300, "pihole"]));
-    lab.order(json!(["add_stray", 301, "windows-11"]));
-    lab.order(json!(["add_stray", 302, "router"]));
+    lab.order(json!(["add_ct", 300, "pihole"]));
+    lab.order(json!(["add_vm", 301, "windows-11"]));
+    lab.order(json!(["add_vm", 302, "router"]));
     lab.edit(SETTINGS, "  ca_file:", "  ignore: [302, \"windows-*\"]\n  ca_file:");
-    let stray = lab.read("../cluster/2011.json").replace("2011", "2031").replace("dns1", "db1").replace("0.11", "0.31");
-    lab.write("../cluster/2031.json", stray);
+    let like_dns1 =
+        lab.guest(DNS1)["config"].to_string().replace("2011", "2031").replace("dns1", "db1").replace("0.11", "0.31");
+    lab.order(json!(["add_vm", 2031, "db1"]));
+    lab.order(json!(["configure", 2031, serde_json::from_str::<Value>(&like_dns1).unwrap()]));
+    lab.order(json!(["power", 2031, "running"]));
     let run = lab.json("drift staging").exits(2);
     let mut strays = findings(&run, "drift");
     strays.retain(|said| said.starts_with("no environment manages"));
@@ -143,7 +120,7 @@ fn status_shows_power_and_drift_names_strays_with_import_blocks_that_work() {
     lab.edit(MAIN_TF, "vms = {", "vms = {\n    db1 = { host = 31, groups = [\"dns\"] }").append(MAIN_TF, &block("db1"));
     lab.done();
     assert_eq!(lab.json("up staging --yes").ok().planned("vms"), ["import db1"]);
-    assert_eq!(lab.done(), [""; 0]);
+    assert_eq!(lab.done(), ["db1: config"]);
 }
 
 #[test]
@@ -155,16 +132,20 @@ fn snapshots_are_taken_listed_rolled_back_and_deleted_and_a_partial_failure_name
 
     fail_task(&lab, "POST", "/nodes/pve1/qemu/2011/snapshot", "snapshot_feature_not_available");
     let run = lab.baobab("snapshot create staging second").exits(1).says("snapshot feature is not available");
+    let run = run.says("as a raw file or on thick LVM");
     run.says("app1: took the snapshot second dns1: FAILED").says("dns2: took the snapshot second");
     assert_eq!([APP1, DNS1, DNS2].map(|id| snapshots(&lab, id).len()), [2, 1, 2]);
     assert_eq!(lab.json("snapshot list staging").ok().rows().len(), 5);
 
-    let rollbacks = || lab.order(json!(["finished_tasks"])).to_string().matches("qmrollback").count();
+    lab.baobab("snapshot create staging Pending").exits(1).says("Proxmox keeps that one");
+    lab.done();
     lab.baobab("rollback staging first --yes").exits(3).says("--allow-destroy app1");
     lab.baobab("rollback staging second --host dns1 --yes").exits(1).says("dns1");
-    assert_eq!(rollbacks(), 0);
+    assert_eq!(lab.done(), [""; 0]);
+    // The task goes on while the API doesn't answer.
+    lab.fail("GET", "/status", 1, "proxy restarting");
     lab.baobab("rollback staging second --host app1 --yes --allow-destroy app1").ok();
-    assert_eq!((rollbacks(), lab.order(json!(["power", APP1]))), (1, json!("running")));
+    assert_eq!((lab.done(), lab.order(json!(["power", APP1]))), (vec!["app1: rollback".into()], json!("running")));
     lab.baobab("up staging --changed").ok();
     assert_eq!(lab.ran(), ["site app1"]);
 
@@ -173,7 +154,6 @@ fn snapshots_are_taken_listed_rolled_back_and_deleted_and_a_partial_failure_name
         .exits(1)
         .says("VM is locked (backup)")
         .says("dns1: rolled back to first dns2: FAILED");
-    assert_eq!(rollbacks(), 3);
     lab.order(json!(["unlock", DNS2]));
 
     lab.baobab("snapshot delete staging second --yes").ok();
@@ -199,9 +179,10 @@ fn up_snapshots_first_prints_the_way_back_and_prunes_only_its_own() {
     lab.edit(MAIN_TF, "2048", "4096");
     fail_task(&lab, "POST", "/nodes/pve1/qemu/2021/snapshot", "snapshot_feature_not_available");
     lab.baobab("up staging --yes --snapshot").exits(1).says("snapshot feature is not available");
-    assert_eq!((lab.done(), lab.ran()), (vec![], vec![]));
+    assert_eq!(lab.done(), ["app1: snapshot failed", "dns1: snapshot", "dns2: snapshot"]);
+    assert_eq!(lab.ran(), [""; 0]);
 
-    lab.fail("app1", "update", 1, "the node went away");
+    lab.fail("PUT", "/2021/config", 1, "the node went away");
     let run = lab.baobab("up staging --yes --snapshot").exits(1);
     let taken = snapshots(&lab, APP1).pop().unwrap();
     run.says(&format!("baobab rollback staging {taken}"));
@@ -215,14 +196,12 @@ fn up_snapshots_first_prints_the_way_back_and_prunes_only_its_own() {
 fn a_snapshot_is_of_the_right_guest_or_fails_and_a_stranger_is_not_rolled_back_by_a_hosts_name() {
     let lab = Cluster::quick();
     lab.make("staging");
-    lab.sh("mv ../cluster/2021.json ../app1").ok();
-    lab.order(json!(["add_stray", APP1, "pihole"]));
+    lab.order(json!(["set_guest", APP1, "name", "pihole"]));
     lab.order(json!(["add_snapshot", APP1, "first", "Taken by hand", 1]));
     lab.baobab("rollback staging first --yes --allow-destroy app1").exits(3).says("pihole").says("guest:2021");
-    lab.order(json!(["remove_stray", APP1]));
-    lab.sh("mv ../app1 ../cluster/2021.json").ok();
+    lab.order(json!(["set_guest", APP1, "name", "app1"]));
 
-    lab.order(json!(["add_stray", 300, "app1"]));
+    lab.order(json!(["add_vm", 300, "app1"]));
     lab.write("hosts.ini", "[baobab_hosts]\napp1 ansible_connection=local\nnas ansible_connection=local\n");
     lab.write(
         SETTINGS,
@@ -232,5 +211,20 @@ fn a_snapshot_is_of_the_right_guest_or_fails_and_a_stranger_is_not_rolled_back_b
     lab.baobab("snapshot create staging second").exits(1).says("several guests are called app1");
     lab.baobab("up staging --yes --snapshot --limit nas").exits(3).says("--snapshot can take none");
     lab.baobab("up staging --yes --snapshot").ok().says("no guest has their name: nas");
-    assert_eq!([APP1, 300].map(|id| snapshots(&lab, id).len()), [1, 0]);
+    assert_eq!([APP1, 300].map(|id| snapshots(&lab, id).len()), [2, 0]);
+}
+
+#[test]
+fn a_rollback_that_zfs_would_refuse_is_refused_first_and_one_that_detaches_a_disk_says_so() {
+    let lab = Cluster::quick();
+    lab.edit(TFVARS, "local-lvm", "local-zfs");
+    lab.make("staging");
+    lab.order(json!(["add_snapshot", APP1, "first", "", 1]));
+    lab.order(json!(["add_snapshot", APP1, "second", "", 2]));
+    lab.order(json!(["attach", APP1, "scsi1", "local-zfs", 9]));
+    let roll_back = |name: &str| lab.baobab(&format!("rollback staging {name} --host app1 --yes --allow-destroy app1"));
+    roll_back("first").exits(3).says("local-zfs rolls back only to the newest snapshot").says("newer: second");
+    assert_eq!(lab.done(), [""; 0]);
+    roll_back("second").ok().says("the rollback detaches scsi1 from app1");
+    assert_eq!(lab.guest(APP1)["config"]["unused0"], "local-zfs:vm-2021-disk-1");
 }

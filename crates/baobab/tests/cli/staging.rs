@@ -6,29 +6,7 @@ use serde_json::Value;
 use crate::harness::{Process, repository};
 use crate::proxmox::cluster::{Cluster, MAIN_TF, SETTINGS, TOKEN, serve};
 
-/// Makes staging's VMs as containers. An update renews the host keys, as cloud-init does on new network data.
-const HOOK: &str = r#"case $STANDIN_TAGS in *staging*) ;; *) exit 0 ;; esac
-export SANDBOX_CONTAINER=$SANDBOX_NETWORK-$STANDIN_NAME SANDBOX_HOSTNAME=$STANDIN_NAME SANDBOX_SUBNET=10.20.0.0/24
-export SANDBOX_IP=$STANDIN_ADDRESS SANDBOX_SSH_USER=$STANDIN_USER SANDBOX_SSH_PUBLIC_KEY="$STANDIN_KEYS"
-case $STANDIN_OPERATION in
-  create) bash "$SANDBOX" create-host ;;
-  delete) bash "$SANDBOX" remove-host ;;
-  update) podman --runtime runc exec "$SANDBOX_CONTAINER" \
-    sh -c 'rm /etc/ssh/ssh_host_* && ssh-keygen -A && systemctl restart ssh' ;;
-esac"#;
 const FIREWALL_VARS: &str = "environments/staging/inventory/group_vars/opnsense.yml";
-
-fn stand_containers_for_vms(lab: &mut Cluster) {
-    let folder = lab.root.parent().unwrap().extension().unwrap().to_str().unwrap().to_lowercase();
-    let (hook, script) = (lab.path("../hook"), lab.path("terraform/modules/sandbox_host/sandbox.sh"));
-    lab.script("../hook", HOOK);
-    lab.set_env("STANDIN_HOOK", hook);
-    lab.set_env("SANDBOX", script);
-    lab.set_env("SANDBOX_NETWORK", format!("baobab-test-{folder}"));
-    lab.finally("bash \"$SANDBOX\" remove-network");
-    // There is no way from here to the root zone's keys.
-    lab.write("environments/staging/inventory/group_vars/dns.yml", "dns_dnssec_validation: false\n");
-}
 
 /// Turns the firewall on in both environments, as docs/opnsense.md says.
 fn add_firewall(lab: &mut Cluster) -> Process {
@@ -80,13 +58,14 @@ fn follow_the_new_service_page(lab: &Cluster) {
 
 #[test]
 fn staging_comes_up_grows_a_service_and_goes_while_production_stays_as_it_was() {
-    let mut lab = Cluster::new();
-    stand_containers_for_vms(&mut lab);
+    let containers = repository().join("tests/proxmox/containers");
+    // No container stands for production's VMs.
+    let mut lab = Cluster::new(Some(&format!("[ \"$2\" -lt 2000 ] || exec '{}' \"$@\"", containers.display())));
     let _firewall = add_firewall(&mut lab);
     lab.commit();
 
     lab.baobab("up staging --yes").ok();
-    assert_eq!(lab.done(), ["create app1", "create dns1", "create dns2"]);
+    assert_eq!(lab.done(), ["app1", "dns1", "dns2"].map(|host| format!("{host}: clone, resize, start")));
     assert_eq!(dig(&lab, "@10.20.0.11 www.staging.lab.example"), "app1.staging.lab.example.\n10.20.0.21");
     assert_eq!(dig(&lab, "@10.20.0.12 -x 10.20.0.21"), "app1.staging.lab.example.");
     assert_eq!(dig(&lab, "@10.20.0.12 proxmox.staging.lab.example"), "pve1.staging.lab.example.\n10.1.0.2");
@@ -98,12 +77,11 @@ fn staging_comes_up_grows_a_service_and_goes_while_production_stays_as_it_was() 
     assert!(plan.planned("dns").contains(&"create staging.lab.example".into()), "{plan}");
     lab.baobab("up production").exits(3).says("--yes");
     assert_eq!((lab.done(), on_firewall(&lab, "production")), (vec![], vec![]));
-    // No container stands for production's VMs.
     lab.baobab("up production --yes --limit firewall").ok();
     let production = || {
-        let files = "cat ../cluster/10??.json terraform/environments/production/terraform.tfstate \
+        let files = "cat terraform/environments/production/terraform.tfstate \
                      environments/production/inventory/hosts.yml environments/production/dns/*";
-        (lab.sh(files).ok().stdout, on_firewall(&lab, "production"))
+        (lab.sh(files).ok().stdout, on_firewall(&lab, "production"), [1011, 1012, 1021].map(|id| lab.guest(id)))
     };
     let before = production();
     assert!(before.1.iter().any(|entry| entry.contains("production_web") && entry.contains("10.10.0.21")));
@@ -131,9 +109,9 @@ fn staging_comes_up_grows_a_service_and_goes_while_production_stays_as_it_was() 
 
     lab.baobab("destroy production --confirm").exits(3).says("--confirm=production");
     lab.baobab("destroy staging --confirm").ok();
-    assert_eq!(lab.vm_ids(), [1011, 1012, 1021]);
+    assert_eq!(lab.vm_ids(), [1011, 1012, 1021, 9013]);
     assert_eq!(on_firewall(&lab, "staging"), [""; 0]);
     assert_eq!(production(), before);
     lab.baobab("plan production --detailed-exitcode").ok();
-    assert_eq!(lab.sh("podman ps --all --quiet --filter \"name=$SANDBOX_NETWORK\"").ok().stdout, "");
+    lab.sh("curl -sS --max-time 2 http://10.20.0.21/").lacks("app1");
 }

@@ -5,14 +5,19 @@ use std::time::{Duration, Instant};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
+use ureq::http::StatusCode;
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
 use crate::config::Environment;
-use crate::error::{Error, Result, problem};
+use crate::error::{Error, Kind, Result, problem};
+use crate::event::Problem;
+use crate::machine::proxmox::{ID_IS_TAKEN, advise};
 use crate::process::Runner;
 use crate::terraform::Source;
 
 const LONGEST_TASK: Duration = Duration::from_secs(30 * 60);
+/// A task goes on while the API restarts or the network drops for a moment.
+const FAILED_POLLS: u64 = 5;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 pub fn escaped(text: &str) -> String {
@@ -94,7 +99,29 @@ impl<'a> Api<'a> {
         Ok(serde_json::from_value(self.get(path).await?)?)
     }
 
+    /// Whether any guest has this id, even one that the token can't see.
+    pub async fn id_is_taken(&self, id: &str) -> Result<bool> {
+        let path = format!("/cluster/nextid?vmid={}", escaped(id));
+        match self.exchange("GET", &path, &[]).await? {
+            (status, _) if status.is_success() => Ok(false),
+            (_, body) if body["errors"]["vmid"].as_str().is_some_and(|why| why.contains(ID_IS_TAKEN)) => Ok(true),
+            (status, body) => Err(refusal("GET", &path, status, &body)),
+        }
+    }
+
     async fn call(&self, method: &'static str, path: &str, form: &[(&'static str, &str)]) -> Result<Value> {
+        match self.exchange(method, path, form).await? {
+            (status, mut body) if status.is_success() && body.is_object() => Ok(body["data"].take()),
+            (status, body) => Err(refusal(method, path, status, &body)),
+        }
+    }
+
+    async fn exchange(
+        &self,
+        method: &'static str,
+        path: &str,
+        form: &[(&'static str, &str)],
+    ) -> Result<(StatusCode, Value)> {
         let (agent, url) = (self.agent.clone(), format!("{}/api2/json{path}", self.endpoint));
         let authorization = format!("PVEAPIToken={}", self.token.expose_secret());
         let form: Vec<(&str, String)> = form.iter().map(|(name, value)| (*name, value.to_string())).collect();
@@ -110,30 +137,21 @@ impl<'a> Api<'a> {
             reply = exchange => reply.expect("a request doesn't panic"),
             () = self.runner.reporter.interrupt.raised() => return Err(Error::interrupted()),
         };
-        let (status, body) = reply.map_err(|error| {
-            let (what, hint) = match &error {
-                ureq::Error::Timeout(_) => ("did not answer in time", "check the node, or raise platform.timeout"),
-                _ if error.to_string().contains("certificate") => (
-                    "has a certificate that is not trusted",
-                    "copy /etc/pve/pve-root-ca.pem from a node, and name it in platform.ca_file",
-                ),
-                _ => ("can't be reached", "check the endpoint"),
-            };
-            problem(format!("Proxmox at {} {what}", self.endpoint)).at(error.to_string()).hint(hint)
-        })?;
-        let mut body: Value = serde_json::from_slice(&body).unwrap_or_default();
-        if status.is_success() && body.is_object() {
-            return Ok(body["data"].take());
+        let (status, body) = reply.map_err(|error| self.unreachable(&error))?;
+        Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
+    }
+
+    fn unreachable(&self, error: &ureq::Error) -> Error {
+        let failed = |what: &str| problem(format!("Proxmox at {} {what}", self.endpoint)).at(error.to_string());
+        match error {
+            ureq::Error::Timeout(_) => {
+                failed("did not answer in time").hint("check the node, or raise platform.timeout").into()
+            }
+            _ if error.to_string().contains("certificate") => {
+                advise(failed("has a certificate that is not trusted").into())
+            }
+            _ => failed("can't be reached").hint("check the endpoint").into(),
         }
-        let refused = match status.as_u16() {
-            401 => problem("Proxmox refused the token (401)")
-                .hint("it has the form USER@REALM!ID=SECRET; check that it exists and has not expired"),
-            403 => problem("the token lacks a privilege (403)")
-                .hint("grant it to both the token and its user; `baobab doctor` lists what is missing"),
-            _ => problem(format!("Proxmox answered {status}")),
-        };
-        let errors = body["errors"].as_object().into_iter().flatten().map(|(name, text)| format!("{name}: {text}"));
-        Err(refused.at(format!("{method} {path}")).with(body["message"].as_str().map(str::trim)).with(errors).into())
     }
 
     /// Starts a task on a node and waits for its end.
@@ -146,30 +164,50 @@ impl<'a> Api<'a> {
     ) -> Result<()> {
         let started = self.call(method, path, form).await?;
         let id = started.as_str().ok_or_else(|| problem(format!("Proxmox started no task for {method} {path}")))?;
-        let lost = |error: Error| {
-            error
-                .problems
-                .into_iter()
-                .map(|problem| problem.at(format!("the task {id} may still be at work")))
-                .collect()
-        };
         let (began, status) = (Instant::now(), format!("/nodes/{}/tasks/{}/status", escaped(node), escaped(id)));
-        loop {
-            let task = self.get(&status).await.map_err(|error| Error { kind: error.kind, problems: lost(error) })?;
-            match task["exitstatus"].as_str().filter(|_| task["status"] == "stopped") {
-                Some(end) if end == "OK" || end.starts_with("WARNINGS") => return Ok(()),
-                Some(end) => return Err(problem(format!("Proxmox's task failed: {end}")).into()),
-                None if began.elapsed() > LONGEST_TASK => {
-                    return Err(problem(format!("the task {id} is still at work after 30 minutes"))
-                        .hint("follow it in Proxmox")
-                        .into());
+        let mut failed_polls = 0;
+        while began.elapsed() < LONGEST_TASK {
+            let mut pause = (began.elapsed() / 4).clamp(Duration::from_millis(100), Duration::from_secs(2));
+            match self.get(&status).await {
+                Ok(task) if task["status"] == "stopped" => {
+                    return outcome(task["exitstatus"].as_str().unwrap_or("no word of how"));
                 }
-                None => {
-                    self.runner
-                        .pause((began.elapsed() / 4).clamp(Duration::from_millis(100), Duration::from_secs(2)))
-                        .await?
+                Ok(_) => failed_polls = 0,
+                Err(error) if error.kind == Kind::Interrupted || failed_polls == FAILED_POLLS => {
+                    let lost = |problem: Problem| problem.at(format!("the task {id} may still be at work"));
+                    return Err(Error { kind: error.kind, problems: error.problems.into_iter().map(lost).collect() });
+                }
+                Err(_) => {
+                    failed_polls += 1;
+                    pause = Duration::from_secs(failed_polls);
                 }
             }
+            self.runner.pause(pause).await?;
         }
+        Err(problem(format!("the task {id} is still at work after 30 minutes")).hint("follow it in Proxmox").into())
     }
+}
+
+fn outcome(exit_status: &str) -> Result<()> {
+    match exit_status == "OK" || exit_status.starts_with("WARNINGS") {
+        true => Ok(()),
+        false => Err(advise(problem(format!("Proxmox's task failed: {exit_status}")).into())),
+    }
+}
+
+fn refusal(method: &str, path: &str, status: StatusCode, body: &Value) -> Error {
+    let node = path.strip_prefix("/nodes/").and_then(|rest| rest.split('/').next());
+    let refused = match (status.as_u16(), node) {
+        (401, _) => problem("Proxmox refused the token (401)")
+            .hint("it has the form USER@REALM!ID=SECRET; check that it exists and has not expired"),
+        (403, _) => problem("the token lacks a privilege (403)")
+            .hint("grant it to both the token and its user; `baobab doctor` lists what is missing"),
+        // These are the proxy's own, for a request that it could not pass on.
+        (code @ 595..=599, Some(node)) => {
+            problem(format!("the node {node} does not answer ({code})")).hint("bring it back, and run this again")
+        }
+        _ => problem(format!("Proxmox answered {status}")),
+    };
+    let errors = body["errors"].as_object().into_iter().flatten().map(|(name, text)| format!("{name}: {text}"));
+    advise(refused.at(format!("{method} {path}")).with(body["message"].as_str().map(str::trim)).with(errors).into())
 }

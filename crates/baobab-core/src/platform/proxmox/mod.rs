@@ -1,9 +1,10 @@
 //! Proxmox VE: VMs and LXC containers, across a cluster.
 
 mod api;
-mod checks;
+mod doctor;
+mod survey;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -13,6 +14,8 @@ use crate::error::{Result, problem};
 use crate::event::{Problem, Verdict};
 use crate::fleet::{Fleet, Host};
 use crate::machine::Needs;
+use crate::machine::proxmox::cluster::is_on;
+use crate::machine::proxmox::fit;
 use crate::names;
 use crate::plan::Guest;
 use crate::process::Runner;
@@ -38,31 +41,38 @@ fn path(guest: &Guest, rest: &str) -> String {
     format!("/nodes/{}/{}/{}{rest}", escaped(&guest.node), guest.kind, guest.id)
 }
 
+/// From an entry of the cluster's list.
+fn guest_of(entry: &Value) -> Guest {
+    let text = |key: &str| entry[key].as_str().unwrap_or_default().to_string();
+    let (name, node, kind, power) = (text("name"), text("node"), text("type"), text("status"));
+    Guest {
+        id: entry["vmid"].to_string(),
+        name,
+        node,
+        kind,
+        power,
+        template: is_on(&entry["template"]),
+        networks: Vec::new(),
+    }
+}
+
 impl<'a> Proxmox<'a> {
     pub fn new(env: &Environment, runner: &'a Runner<'a>, token: Option<String>) -> Result<Self> {
         Ok(Self { api: Api::new(env, runner, token)? })
     }
 
-    /// Those of `wanted` that the token doesn't have on a path. A privilege is granted by being listed,
-    /// and every entry of the answer bears on the path that was asked about.
-    pub async fn lacking<'w>(&self, path: &str, wanted: &[&'w str]) -> Result<Vec<&'w str>> {
+    /// The token's privileges on a path, with whether each reaches the paths below it too.
+    async fn held(&self, path: &str) -> Result<BTreeMap<String, bool>> {
         let granted = self.api.get(&format!("/access/permissions?path={}", escaped(path))).await?;
-        let has =
-            |privilege: &str| granted.as_object().into_iter().flatten().any(|(_, held)| held.get(privilege).is_some());
-        Ok(wanted.iter().copied().filter(|privilege| !has(privilege)).collect())
+        let held = granted.as_object().into_iter().flatten().filter_map(|(_, held)| held.as_object()).flatten();
+        Ok(held.map(|(privilege, propagates)| (privilege.clone(), is_on(propagates))).collect())
     }
 }
 
 #[async_trait::async_trait(?Send)]
 impl Driver for Proxmox<'_> {
     async fn guests(&self) -> Result<Vec<Guest>> {
-        let guest = |entry: Value| {
-            let text = |key: &str| entry[key].as_str().unwrap_or_default().to_string();
-            let (id, template) = (entry["vmid"].to_string(), entry["template"] == 1 || entry["template"] == true);
-            let (name, node, kind, power) = (text("name"), text("node"), text("type"), text("status"));
-            Guest { id, name, node, kind, power, template, networks: Vec::new() }
-        };
-        Ok(self.api.list("/cluster/resources?type=vm").await?.into_iter().map(guest).collect())
+        Ok(self.api.list("/cluster/resources?type=vm").await?.iter().map(guest_of).collect())
     }
 
     fn is_guest_of(&self, name: &str, host: &Host, guest: &Guest) -> bool {
@@ -77,7 +87,7 @@ impl Driver for Proxmox<'_> {
     async fn hidden(&self, ids: &BTreeSet<String>) -> Result<Option<Problem>> {
         let mut hidden = Vec::new();
         for id in ids {
-            if !self.lacking(format!("/vms/{id}").trim_end_matches('/'), &["VM.Audit"]).await?.is_empty() {
+            if !self.held(format!("/vms/{id}").trim_end_matches('/')).await?.contains_key("VM.Audit") {
                 hidden.push(id.clone());
             }
         }
@@ -150,9 +160,17 @@ impl Driver for Proxmox<'_> {
 
     async fn check(&self, needs: &Needs) -> Vec<(Verdict, Problem)> {
         let mut findings = Vec::new();
-        if let Err(error) = checks::examine(self, needs, &mut findings).await {
+        if let Err(error) = doctor::examine(self, needs, &mut findings).await {
             findings.extend(error.problems.into_iter().map(|problem| (Verdict::Failed, problem)));
         }
-        findings
+        findings.into_iter().map(|(verdict, problem)| (verdict, needs.without_sensitive(problem))).collect()
+    }
+
+    async fn judge(&self, needs: &Needs) -> Result<Vec<(Verdict, Problem)>> {
+        Ok(fit::judge_changes(needs, &self.survey(needs).await?))
+    }
+
+    async fn judge_rollback(&self, host: &str, guest: &Guest, name: &str) -> Result<Vec<(Verdict, Problem)>> {
+        Ok(self.survey_rollback(host, guest, name).await?.judge())
     }
 }

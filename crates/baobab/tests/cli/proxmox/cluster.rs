@@ -1,16 +1,15 @@
-//! The shipped lab on a make-believe cluster: the stand-in provider for Terraform, and fakepve, which shows
-//! the same guests, for baobab.
+//! The shipped lab on the test API of tests/proxmox, with the real provider.
 
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::ops::{Deref, DerefMut};
 use std::os::unix::net::UnixStream;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, Process, repository};
+use crate::harness::{Lab, Process, Signal, repository};
 
-pub const TOKEN: &str = "baobab@pve!test=6d61726b-6572-4000-8000-0000000000aa";
+pub const TOKEN: &str = "baobab@pve!lab=6d61726b-6572-4000-8000-0000000000aa";
 pub const MAIN_TF: &str = "terraform/environments/staging/main.tf";
 pub const TFVARS: &str = "terraform/environments/staging/terraform.tfvars";
 pub const SETTINGS: &str = "environments/staging/environment.yml";
@@ -18,14 +17,17 @@ const ENVIRONMENTS: [&str; 2] = ["staging", "production"];
 
 /// Starts one of the repository's Python servers, which says where it listens in a line of JSON.
 pub fn serve(lab: &Lab, python: &str, script: &str, args: &str) -> (Process, Value) {
-    let mut server = lab.program(&format!("{python} {} {args}", repository().join(script).display())).spawn();
+    first_line(lab.program(&format!("{python} {} {args}", repository().join(script).display())).spawn())
+}
+
+fn first_line(mut server: Process) -> (Process, Value) {
     server.wait_for("\"}");
     let said = serde_json::from_str(&server.so_far().stdout).unwrap();
     (server, said)
 }
 
 pub struct Cluster {
-    _api: Process,
+    api: Option<Process>,
     pub url: String,
     lab: Lab,
 }
@@ -45,46 +47,51 @@ impl DerefMut for Cluster {
 }
 
 impl Cluster {
-    /// Both environments, set up as docs/proxmox.md says.
-    pub fn new() -> Self {
-        let mut lab = Lab::repository();
-        lab.sh("mkdir ~/.ssh && ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519").ok();
-        // Hashes of the real provider would refuse the stand-in.
-        lab.sh("find terraform -name .terraform.lock.hcl -delete").ok();
-        lab.write("../cluster/token", TOKEN);
-        lab.set_env("TF_CLI_CONFIG_FILE", install_provider(&lab));
-        // Making a certificate at each of the provider's many starts is slow.
-        lab.set_env("TF_DISABLE_PLUGIN_TLS", "1");
-        lab.set_env("STANDIN_DIR", lab.path("../cluster"));
-        lab.set_env("TF_VAR_proxmox_api_token", TOKEN);
+    /// A lab of any kind, with the provider and the API's token.
+    pub fn beside(lab: Lab) -> Self {
+        Self::start(lab, "")
+    }
 
-        let python = repository().join(".tools/venv/bin/python");
-        let (api, said) = serve(&lab, python.to_str().unwrap(), "tests/servers/proxmox.py", "../cluster");
-        let url = said["url"].as_str().unwrap().to_string();
-        lab.write("pve-root-ca.pem", lab.read("../cluster/ca.pem"));
-        for env in ENVIRONMENTS {
-            let tfvars = format!("terraform/environments/{env}/terraform.tfvars");
-            lab.write(&tfvars, lab.read(&format!("{tfvars}.example")));
-            lab.edit(&tfvars, "https://pve.example:8006", &url);
-            lab.edit(&format!("environments/{env}/environment.yml"), "# ca_file:", "ca_file:");
-            lab.edit(&format!("environments/{env}/inventory/manual.yml"), "10.1.0.1\n", "127.0.0.1\n");
+    /// The shipped lab, set up as docs/proxmox.md says. `guests` stands something in for each VM that starts.
+    pub fn new(guests: Option<&str>) -> Self {
+        let mut lab = Lab::repository();
+        if let Some(script) = guests {
+            let program = lab.script("../guests", script).path("../guests");
+            lab.set_env("PROXMOX_GUESTS", program);
         }
-        Self { _api: api, url, lab }
+        let cluster = Self::start(lab, ".");
+        cluster.order(json!(["add_template", 9013]));
+        for env in ENVIRONMENTS {
+            cluster.edit(&format!("environments/{env}/inventory/manual.yml"), "10.1.0.1\n", "127.0.0.1\n");
+        }
+        cluster
+    }
+
+    fn start(mut lab: Lab, shipped: &str) -> Self {
+        let (python, modules) = (repository().join(".tools/venv/bin/python"), repository());
+        let command = format!("{} -B -m tests.proxmox ../cluster {shipped}", python.display());
+        let (api, said) = first_line(lab.program(&command).env("PYTHONPATH", modules).spawn());
+        for (name, value) in said.as_object().unwrap() {
+            lab.set_env(name, value.as_str().unwrap());
+        }
+        Self { api: Some(api), url: said["PROXMOX_URL"].as_str().unwrap().into(), lab }
     }
 
     /// The same, but each VM is the local machine, and the only playbook is one that notes its hosts.
     pub fn quick() -> Self {
-        let cluster = Self::new();
-        cluster.remove("playbooks").recording_playbook("site");
-        cluster
-            .write("playbooks/group_vars/all.yml", "ansible_python_interpreter: \"{{ ansible_playbook_python }}\"\n");
-        cluster.edit("baobab.yml", "accelerate: true", "accelerate: false");
-        cluster.append("baobab.yml", "dns:\n  verify: false\n");
+        Self::new(None).with_local_hosts()
+    }
+
+    pub fn with_local_hosts(self) -> Self {
+        self.remove("playbooks").recording_playbook("site");
+        self.write("playbooks/group_vars/all.yml", "ansible_python_interpreter: \"{{ ansible_playbook_python }}\"\n");
+        self.edit("baobab.yml", "accelerate: true", "accelerate: false");
+        self.append("baobab.yml", "dns:\n  verify: false\n");
         for env in ENVIRONMENTS {
             let variables = format!("environments/{env}/inventory/group_vars/baobab_hosts.yml");
-            cluster.write(&variables, "ansible_connection: local\n");
+            self.write(&variables, "ansible_connection: local\n");
         }
-        cluster
+        self
     }
 
     /// Makes an environment's VMs and inventory, at a third of the cost of `up`.
@@ -94,7 +101,7 @@ impl Cluster {
         self.done();
     }
 
-    /// Calls a method of `Cluster` in tests/servers/proxmox.py.
+    /// Calls a method in tests/proxmox/orders.py.
     #[track_caller]
     pub fn order(&self, order: Value) -> Value {
         let mut socket = UnixStream::connect(self.path("../cluster/orders")).unwrap();
@@ -104,38 +111,43 @@ impl Cluster {
         serde_json::from_str(&answer).unwrap()
     }
 
-    /// Has the provider fail `times` times. A failed create leaves a tainted VM behind.
-    pub fn fail(&self, name: &str, operation: &str, times: u32, error: &str) {
-        let fault = json!({ "name": name, "operation": operation, "times": times, "error": error, "leave": true });
-        self.write("../cluster/faults.json", json!([fault]).to_string());
+    /// Has the next `times` requests for a path that ends so get this error.
+    pub fn fail(&self, method: &str, path: &str, times: u32, error: &str) {
+        self.order(json!(["fail", method, path, 500, error, false, null, times]));
     }
 
-    /// What the provider did since the last call, sorted: `["create app1", "create dns1 failed", …]`.
+    /// What the token was used for since the last call, by guest: `["app1: shutdown, start failed", …]`.
+    /// A configuration that was set is left out where anything else happened.
     pub fn done(&self) -> Vec<String> {
-        let log = std::fs::read_to_string(self.path("../cluster/log.jsonl")).unwrap_or_default();
-        self.write("../cluster/log.jsonl", "");
-        let word = |line: &str| {
-            let entry: Value = serde_json::from_str(line).unwrap();
-            let words = ["operation", "name"].map(|key| entry[key].as_str().unwrap()).join(" ");
-            if entry["error"].is_null() { words } else { words + " failed" }
+        let mut by_guest: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for request in self.order(json!(["sent"])).as_array().unwrap() {
+            let [guest, word] = ["guest", "word"].map(|key| request[key].as_str().unwrap().to_string());
+            by_guest.entry(guest).or_default().push(if request["failed"] == true { word + " failed" } else { word });
+        }
+        let line = |(guest, mut words): (String, Vec<String>)| {
+            words.retain(|word| word != "config");
+            format!("{guest}: {}", if words.is_empty() { "config".into() } else { words.join(", ") })
         };
-        let mut done: Vec<String> = log.lines().map(word).collect();
-        done.sort();
-        done
+        by_guest.into_iter().map(line).collect()
+    }
+
+    /// Its node, power, snapshots and config.
+    pub fn guest(&self, id: u32) -> Value {
+        self.order(json!(["guests"]))[id.to_string()].take()
     }
 
     pub fn vm_ids(&self) -> Vec<u32> {
-        let names = std::fs::read_dir(self.path("../cluster")).unwrap().map(|entry| entry.unwrap().file_name());
-        let mut ids: Vec<u32> = names.filter_map(|name| name.to_str()?.strip_suffix(".json")?.parse().ok()).collect();
-        ids.sort_unstable();
-        ids
+        let guests: BTreeMap<u32, Value> = serde_json::from_value(self.order(json!(["guests"]))).unwrap();
+        guests.into_keys().collect()
     }
 }
 
-/// Gives the path of a CLI configuration. Cargo needs the caller's environment, so this runs outside the lab.
-fn install_provider(lab: &Lab) -> String {
-    let installed =
-        Command::new(repository().join("tests/provider/install")).arg(lab.path("../provider")).output().unwrap();
-    assert!(installed.status.success(), "{}", String::from_utf8_lossy(&installed.stderr));
-    String::from_utf8(installed.stdout).unwrap().trim().into()
+impl Drop for Cluster {
+    /// The server removes what stands in for its VMs as it ends.
+    fn drop(&mut self) {
+        if let Some(mut api) = self.api.take() {
+            api.signal(Signal::SIGTERM);
+            api.wait();
+        }
+    }
 }

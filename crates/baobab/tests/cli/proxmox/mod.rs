@@ -1,10 +1,12 @@
 //! The shipped Proxmox environments: how their plans read, what is retried, and what two of them may not share.
 
 pub mod cluster;
+mod failures;
+mod fit;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::harness::{Lab, Run};
+use crate::harness::{Lab, Run, repository};
 use cluster::{Cluster, MAIN_TF, SETTINGS, TFVARS};
 
 const BUSY: &str = "can't lock file '/var/lock/qemu-server/lock-9013.conf' - got timeout";
@@ -64,11 +66,12 @@ fn the_plan_says_what_each_change_does_to_a_vm() {
     lab.baobab("up staging --yes").exits(3).says("DETACHES scsi1").says("--allow-destroy app1");
     assert_eq!(lab.done(), [""; 0]);
 
-    lab.remove("../cluster/2012.json").edit("../cluster/2011.json", "\"started\": true", "\"started\": false");
+    lab.order(json!(["remove", 2012]));
+    lab.order(json!(["power", 2011, "stopped"]));
     let run = lab.json("up staging --yes --allow-destroy app1").ok();
     assert!(line(&run, "dns2").contains("empty"), "{run}");
     assert_eq!(line(&run, "dns1"), "update | started false → true | starts");
-    assert_eq!(lab.done(), ["create dns2", "update app1", "update dns1"]);
+    assert_eq!(lab.done(), ["app1: config", "dns1: start", "dns2: clone, resize, start"]);
 }
 
 #[test]
@@ -88,19 +91,21 @@ fn a_new_template_or_ssh_key_changes_no_vm_and_a_protected_one_is_refused_before
 #[test]
 fn a_busy_cluster_is_tried_again_a_few_times_and_a_half_made_vm_needs_no_name() {
     let lab = Cluster::quick();
-    lab.fail("app1", "create", 1, BUSY);
-    lab.baobab("up staging --yes").ok();
-    assert_eq!(lab.done(), ["create app1", "create app1 failed", "create dns1", "create dns2", "delete app1"]);
+    lab.edit(MAIN_TF, "dns1 =", "# dns1 =").edit(MAIN_TF, "host = 12,", "host = 12, disk = 4,");
+    lab.order(json!(["fail_task", "qmstart", 2021, BUSY]));
+    lab.baobab("up staging --yes").ok().says("try 1 of 3 failed");
+    assert_eq!(lab.done(), ["app1: clone, resize, start failed, destroy, clone, resize, start", "dns2: clone, start"]);
 
     lab.edit(MAIN_TF, "2048", "4096");
-    lab.fail("app1", "update", 99, "VM is locked (backup)");
+    lab.order(json!(["snapshot_lock", 2021, "backup"]));
     lab.baobab("up staging --yes").exits(1).says("VM is locked (backup)");
-    assert_eq!(lab.done(), ["update app1 failed"; 3]);
+    assert_eq!(lab.done(), ["app1: config failed, config failed, config failed"]);
+    lab.order(json!(["unlock", 2021]));
 
     lab.edit(MAIN_TF, "4096", "2048").edit(MAIN_TF, "vms = {", "vms = {\n    db1 = { host = 31 }");
-    lab.fail("db1", "create", 1, "received an HTTP 403 response - Reason: Permission check failed");
+    lab.order(json!(["fail", "POST", "/2031/status/start", 403, "Permission check failed"]));
     lab.baobab("up staging --yes").exits(1).says("Permission check failed").says("`baobab doctor` lists");
-    assert_eq!(lab.done(), ["create db1 failed"]);
+    assert_eq!(lab.done(), ["db1: clone, resize, start failed"]);
 
     // Of two tainted VMs, only the one that has been in use needs its name.
     lab.baobab(r#"tf staging -- taint 'module.vms.proxmox_virtual_environment_vm.vm["app1"]'"#).ok();
@@ -110,17 +115,15 @@ fn a_busy_cluster_is_tried_again_a_few_times_and_a_half_made_vm_needs_no_name() 
 
 #[test]
 fn a_retry_does_nothing_beyond_what_was_consented_to() {
-    let mut lab = Cluster::quick();
+    // While the first try is at work, someone edits the files.
+    let edit = format!("[ \"$1\" != stop ] || sed -i 's/host = 12,/host = 12, memory = 512,/' {MAIN_TF}");
+    let lab = Cluster::new(Some(&edit)).with_local_hosts();
     lab.make("staging");
 
-    // While the first try is at work, someone edits the files.
-    lab.script("../hook", &format!("sed -i 's/host = 12,/host = 12, memory = 512,/' {}", lab.path(MAIN_TF).display()));
-    let hook = lab.path("../hook");
-    lab.set_env("STANDIN_HOOK", hook);
-    lab.edit(MAIN_TF, "2048", "4096").edit(MAIN_TF, "host = 11,", "host = 11, tags = [\"first\"],");
-    lab.fail("app1", "update", 1, BUSY);
+    lab.edit(MAIN_TF, "2048", "4096").edit(MAIN_TF, "host = 11,", "host = 11, cores = 2,");
+    lab.fail("PUT", "/2021/config", 1, "VM is locked (backup)");
     lab.baobab("up staging --yes").exits(1).says("a retry would do more than was consented to: dns2");
-    assert_eq!(lab.done(), ["update app1 failed", "update dns1"]);
+    assert_eq!(lab.done(), ["app1: config failed", "dns1: shutdown, start"]);
 }
 
 #[test]
@@ -135,4 +138,14 @@ fn two_environments_may_not_share_an_address_a_vm_id_or_a_reverse_zone() {
         .says("the address 10.10.0.21 belongs to production")
         .says("the reverse zone 0.10.10.in-addr.arpa belongs to production");
     assert_eq!(lab.done(), [""; 0]);
+}
+
+#[test]
+fn with_proxmox_runs_a_command_in_a_lab_that_is_set_up_and_gives_its_exit_code() {
+    let lab = Lab::empty();
+    let script = "pwd; baobab doctor staging && baobab plan production --detailed-exitcode";
+    let call = lab.program(&format!("{} sh -c", repository().join("scripts/with-proxmox").display())).arg(script);
+    let run = call.env("WITH_PROXMOX_BAOBAB", env!("CARGO_BIN_EXE_baobab")).run().exits(2);
+    let run = run.says("the template 9013 (debian-13) is on pve1").says("Plan for production");
+    assert!(!std::path::Path::new(run.stdout.lines().next().unwrap()).exists(), "the copy is gone");
 }

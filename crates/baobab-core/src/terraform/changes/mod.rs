@@ -1,10 +1,14 @@
 //! A plan's JSON as typed changes. No sensitive value leaves this module, but for outputs, which say so.
 
+mod raw;
+#[cfg(test)]
+mod recorded;
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use super::State;
 use super::differences::{describe, differences, label, overlay, pointer_step};
@@ -12,9 +16,10 @@ use super::source::HiddenProvisioners;
 use crate::error::Result;
 use crate::event::Action;
 use crate::fleet::{Output, Outputs, unknown};
-use crate::machine::{self, HIDDEN, Machine, Needs, needs, proxmox};
+use crate::machine::{self, HIDDEN, Machine, Needs, proxmox};
 use crate::plan::Resource;
 use crate::{files, names};
+use raw::{Provisioning, RawChange, RawInvocation, RawPlan, RawResource};
 
 /// What Terraform plans for one stack.
 #[derive(Debug, Default)]
@@ -29,116 +34,12 @@ pub struct Changes {
     prior: Vec<String>,
 }
 
-#[derive(Deserialize)]
-struct RawPlan<'a> {
-    terraform_version: String,
-    #[serde(default, borrow)]
-    resource_changes: Vec<&'a RawValue>,
-    #[serde(default)]
-    resource_drift: Vec<RawDrift>,
-    #[serde(default)]
-    output_changes: BTreeMap<String, RawChange>,
-    #[serde(default)]
-    configuration: RawConfiguration,
-}
-
-#[derive(Deserialize)]
-struct RawDrift {
-    address: String,
-    change: RawDriftChange,
-}
-
-#[derive(Deserialize)]
-struct RawDriftChange {
-    actions: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct RawResource {
-    address: String,
-    mode: String,
-    r#type: String,
-    name: String,
-    previous_address: Option<String>,
-    action_reason: Option<String>,
-    deposed: Option<String>,
-    change: RawChange,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawChange {
-    actions: Vec<String>,
-    before: Value,
-    after: Value,
-    after_unknown: Value,
-    before_sensitive: Value,
-    after_sensitive: Value,
-    replace_paths: Vec<Vec<Value>>,
-    importing: Value,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawConfiguration {
-    root_module: RawModule,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawModule {
-    resources: Vec<RawBlock>,
-    module_calls: BTreeMap<String, RawCall>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawCall {
-    module: RawModule,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawBlock {
-    address: String,
-    provisioners: Vec<Value>,
-}
-
-/// What a resource block runs besides its provider.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Provisioning {
-    Nothing,
-    /// The sandbox's own script, which makes and removes a container.
-    Sandbox,
-    Other,
-}
-
-impl RawBlock {
-    fn provisioning(&self) -> Provisioning {
-        let is_sandboxs = |provisioner: &Value| {
-            let command = &provisioner["expressions"]["command"]["constant_value"];
-            command == "create-host" || command == "remove-host"
-        };
-        match &self.provisioners[..] {
-            [] => Provisioning::Nothing,
-            all if all.iter().all(is_sandboxs) => Provisioning::Sandbox,
-            _ => Provisioning::Other,
-        }
-    }
-}
-
-impl RawModule {
-    fn blocks(&self, prefix: &str, found: &mut BTreeMap<String, Provisioning>) {
-        found.extend(self.resources.iter().map(|block| (format!("{prefix}{}", block.address), block.provisioning())));
-        self.module_calls.iter().for_each(|(name, call)| call.module.blocks(&format!("{prefix}module.{name}."), found));
-    }
-}
-
 /// A list of actions that isn't known here is taken for the worst.
 fn action_of(actions: &[String]) -> Action {
     match actions.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["no-op"] | ["read"] => Action::Keep,
-        ["create"] => Action::Create,
+        // What was there stays, outside the state.
+        ["create"] | ["create", "forget"] | ["forget", "create"] => Action::Create,
         ["update"] => Action::Update,
         ["delete"] => Action::Delete,
         ["forget"] => Action::Forget,
@@ -176,7 +77,7 @@ impl Changes {
             }
             let provisioning = block.unwrap_or(without_block);
             let vanished = resource.change.before.is_null() && vanished.contains(resource.address.as_str());
-            let resource = Resource { vanished, ..resource.read(provisioning, &mut plan.needs) };
+            let resource = resource.read(provisioning, vanished, &mut plan.needs);
             if !resource.imports && !drifted.contains(resource.address.as_str()) {
                 plan.prior.extend(resource.identity.clone());
             }
@@ -186,6 +87,7 @@ impl Changes {
         for (index, kin) in without_blocks {
             plan.resources[index].is_helper &= !provisioned.contains(&kin);
         }
+        plan.add_side_effects(&raw.action_invocations);
         for (name, mut change) in raw.output_changes {
             let action = action_of(&change.actions);
             if action != Action::Delete {
@@ -198,6 +100,23 @@ impl Changes {
             }
         }
         Ok(plan)
+    }
+
+    fn add_side_effects(&mut self, invocations: &[RawInvocation]) {
+        let heirs = self.needs.hand_over_ids();
+        for resource in &mut self.resources {
+            // Terraform deletes the one and makes the other at the same time.
+            if heirs.contains(&resource.address) {
+                resource.effects.stumbles.push(proxmox::ID_IS_TAKEN);
+            }
+            let is_its = |action: &&RawInvocation| {
+                action.lifecycle_action_trigger["triggering_resource_address"] == resource.address
+            };
+            for action in invocations.iter().filter(is_its) {
+                resource.effects.words.push(format!("runs {}", action.address));
+                resource.attributes.insert((action.address.clone(), String::new()));
+            }
+        }
     }
 
     pub fn changed(&self) -> impl Iterator<Item = &Resource> {
@@ -224,7 +143,7 @@ impl Changes {
 }
 
 impl RawResource {
-    fn read(mut self, provisioning: Provisioning, needs: &mut Needs) -> Resource {
+    fn read(mut self, provisioning: Provisioning, vanished: bool, needs: &mut Needs) -> Resource {
         let (kind, change) = (&self.r#type, &mut self.change);
         let imports = !change.importing.is_null();
         let action = match action_of(&change.actions) {
@@ -237,10 +156,20 @@ impl RawResource {
             Action::Update | Action::Replace => differences(&change.before, &change.after),
             _ => Vec::new(),
         };
-        let effects = proxmox::effects(kind, action, &change.before, &change.after, &differences);
-        needs::add(needs, kind, action, &change.before, &change.after);
-        let attributes =
-            differences.iter().map(|path| (path.clone(), files::digest_of(&change.after.pointer(path)))).collect();
+        let mut effects = proxmox::effects(kind, action, &change.before, &change.after, &differences);
+        let leaves_old = action == Action::Create && !change.before.is_null();
+        if leaves_old {
+            effects.words.push("the old one stays, outside Terraform".into());
+        }
+        let need = needs.add(kind, &self.address, action, [&change.before, &change.after], &differences);
+        let has_need = need.is_some();
+        if let Some(need) = need {
+            need.vanished = vanished;
+            need.overlaps = leaves_old || change.actions == ["create", "delete"];
+        }
+        // An update that fails while the VM is off leaves it to the next try to start it.
+        let paths = differences.iter().map(String::as_str).chain(effects.goes_down.then_some("/started"));
+        let attributes = paths.map(|path| (path.into(), files::digest_of(&change.after.pointer(path)))).collect();
         let identity = (!change.before.is_null()).then(|| machine::identity(kind, &change.before));
         let renews_identity = machine::renews_identity(kind, &change.before, &change.after);
         // Either side's marks hide both, as a value may only now have become sensitive.
@@ -248,6 +177,9 @@ impl RawResource {
             for side in [&mut change.before, &mut change.after].into_iter().filter(|side| !side.is_null()) {
                 overlay(side, marks, &HIDDEN.into());
             }
+        }
+        if has_need {
+            needs.learn_what_is_sensitive([&change.before, &change.after]);
         }
 
         let is_machine = machine::is_machine(kind, &self.name);
@@ -263,7 +195,7 @@ impl RawResource {
             is_helper: holds_nothing && provisioning == Provisioning::Nothing,
             tainted: self.action_reason.as_deref() == Some("replace_because_tainted"),
             by_request: self.action_reason.as_deref() == Some("replace_by_request"),
-            vanished: false,
+            vanished,
             details: self.details(action, &differences),
             address: self.address,
             deposed: self.deposed,
@@ -300,94 +232,5 @@ impl RawResource {
             _ => None,
         });
         details
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use serde_json::json;
-
-    fn read(resource: Value, provisioner: Option<&str>, hidden: HiddenProvisioners) -> Resource {
-        let block = |command: &str| {
-            let provisioner = json!({ "expressions": { "command": { "constant_value": command } } });
-            json!({ "address": resource["address"], "provisioners": Vec::from_iter(Some(provisioner).filter(|_| !command.is_empty())) })
-        };
-        let root = json!({ "root_module": { "resources": Vec::from_iter(provisioner.map(block)) } });
-        let plan = json!({ "terraform_version": "1", "resource_changes": [resource], "configuration": root });
-        Changes::parse(&plan.to_string(), hidden).unwrap().resources.remove(0)
-    }
-
-    fn of_kind(address: &str, change: Value) -> Value {
-        let mut words = address.rsplit('.');
-        json!({ "address": address, "mode": "managed", "name": words.next(), "type": words.next(), "change": change })
-    }
-
-    fn vm(change: Value) -> Resource {
-        read(of_kind("proxmox_virtual_environment_vm.vm", change), Some(""), HiddenProvisioners::Nowhere)
-    }
-
-    #[test]
-    fn actions_that_are_not_known_count_as_a_replacement() {
-        for actions in [json!(["create", "delete"]), json!(["forget", "create"]), json!(["transmute"])] {
-            assert_eq!(vm(json!({ "actions": actions })).action, Action::Replace);
-        }
-    }
-
-    #[test]
-    fn a_value_that_is_sensitive_on_either_side_is_not_shown() {
-        let change = json!({
-            "actions": ["update"], "before": {"a": {"b": "old"}, "c": 1}, "after": {"a": {"b": "new"}, "c": 2},
-            "after_sensitive": {"a": true},
-        });
-        assert_eq!(vm(change).details, ["a.b", "c 1 → 2"]);
-    }
-
-    #[test]
-    fn an_import_with_an_update_is_both() {
-        let both =
-            vm(json!({ "actions": ["update"], "importing": {"id": "1"}, "before": {"c": 1}, "after": {"c": 2} }));
-        assert_eq!((both.imports, both.action, both.details), (true, Action::Update, vec!["c 1 → 2".into()]));
-    }
-
-    #[test]
-    fn a_helper_is_known_to_run_nothing_as_it_goes() {
-        use HiddenProvisioners::*;
-        let table = [
-            ("local_file.note", Some(""), Anywhere, true),
-            ("local_file.note", Some("rm disk"), Nowhere, false),
-            ("terraform_data.vm", Some(""), Nowhere, false),
-            ("null_resource.x", None, InModules, true),
-            ("null_resource.x", None, Anywhere, false),
-            ("module.m.null_resource.x", None, InModules, false),
-        ];
-        for (address, provisioner, hidden, expected) in table {
-            let resource = of_kind(address, json!({ "actions": ["delete"], "before": {} }));
-            assert_eq!(read(resource, provisioner, hidden).is_helper, expected, "{address} {provisioner:?} {hidden:?}");
-        }
-    }
-
-    #[test]
-    fn an_instance_of_a_renamed_block_with_provisioners_is_no_helper() {
-        let instance = |name: &str, key: &str, change: Value| {
-            let address = format!("null_resource.{name}[{key}]");
-            json!({ "address": address, "mode": "managed", "type": "null_resource", "name": name, "change": change })
-        };
-        let gone = |key| instance("old", key, json!({ "actions": ["delete"], "before": {} }));
-        let resources = [gone("0"), gone("1"), instance("new", "0", json!({ "actions": ["create"], "after": {} }))];
-        let root =
-            json!({ "root_module": { "resources": [{ "address": "null_resource.new", "provisioners": [{}] }] } });
-        let plan = json!({ "terraform_version": "1", "resource_changes": resources, "configuration": root });
-        let resources = Changes::parse(&plan.to_string(), HiddenProvisioners::Nowhere).unwrap().resources;
-        assert_eq!([resources[0].is_helper, resources[1].is_helper], [false, true]);
-    }
-
-    #[test]
-    fn only_a_machine_that_the_sandboxs_script_removes_is_a_container() {
-        for (command, expected) in [("remove-host", Some("c".into())), ("rm disk", None)] {
-            let change = json!({ "actions": ["no-op"], "before": { "input": { "container": "c" } } });
-            let resource = read(of_kind("terraform_data.vm", change), Some(command), HiddenProvisioners::Nowhere);
-            assert_eq!(resource.old.unwrap().container, expected);
-        }
     }
 }

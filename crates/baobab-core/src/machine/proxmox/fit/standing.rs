@@ -1,0 +1,163 @@
+//! A machine that exists: what Proxmox holds about it, and Terraform doesn't see.
+
+use super::{Case, place};
+use crate::error::problem;
+use crate::event::Verdict;
+use crate::machine::proxmox::cluster::{Config, Job, Live, is_bus};
+use crate::machine::proxmox::shape::Shape;
+use crate::names;
+
+const UNPROTECT: &str = "if it is meant, switch off Protection under the guest's Options in Proxmox";
+
+pub fn check(case: &mut Case<'_>) {
+    let (need, cluster) = (case.need, case.cluster);
+    let Some(before) = need.changing() else { return };
+    let Some(id) = &before.id else { return };
+    let Some(live) = cluster.guests.get(id) else {
+        let unseen = problem(format!("{} was not checked: the token sees no guest {id}", need.name()));
+        return case.say(super::doubt(need), unseen.hint(format!("grant it VM.Audit on /vms/{id}")));
+    };
+    let Some(config) = &live.config else {
+        place::is_online(case, &live.node);
+        return;
+    };
+    let mut guest = Standing { case, id, name: before.name.as_deref().unwrap_or(need.name()), before, live, config };
+    match need.updated() {
+        Some((_, after)) => guest.update(after),
+        None => guest.destruction(),
+    }
+}
+
+struct Standing<'a, 'c> {
+    case: &'a mut Case<'c>,
+    id: &'a String,
+    name: &'a str,
+    before: &'a Shape,
+    live: &'a Live,
+    config: &'a Config,
+}
+
+impl Standing<'_, '_> {
+    fn refuse(&mut self, why: impl AsRef<str>, hint: impl Into<String>) {
+        let refusal = problem(format!("{} can't be changed so: {}", self.name, why.as_ref()));
+        self.case.say(Verdict::Failed, refusal.hint(hint));
+    }
+
+    fn update(&mut self, after: &Shape) {
+        let need = self.case.need;
+        let is_strange =
+            |slot: &&String| is_bus(slot) && !self.before.disks.contains_key(*slot) && !after.disks.contains_key(*slot);
+        let strange: Vec<&String> = self.config.disks.keys().filter(is_strange).collect();
+        if need.changes_disks && !strange.is_empty() {
+            self.refuse(
+                format!("a change of its disks would detach {}, which Terraform doesn't know", names::list(strange)),
+                "add that to its disks with the slot, size and storage that it has; or make this change in Proxmox, and then set the same here",
+            );
+        }
+        let removes = need.changes_disks && self.before.disks.keys().any(|slot| !after.disks.contains_key(slot));
+        if self.is_protected_by_hand() && (removes || need.moves_seed()) {
+            self.refuse("Proxmox's protection keeps its drives", UNPROTECT);
+        }
+
+        let mut snapshots = self.live.snapshots.clone();
+        snapshots.extend(self.case.needs.snapshotted.contains(self.id).then(|| "the one that --snapshot takes".into()));
+        let why = match () {
+            () if snapshots.is_empty() => return,
+            () if !need.moved_disks().is_empty() => "Proxmox moves no disk that has snapshots",
+            () if need.migrates() && self.snapshots_stay_on_node() => {
+                "Proxmox can't migrate it with snapshots on local storage"
+            }
+            () => return,
+        };
+        self.refuse(
+            format!("{why}: {}", names::list(snapshots)),
+            "if you can do without them, `baobab snapshot delete` removes them; leave out --snapshot for this change",
+        );
+    }
+
+    /// A running guest takes along only replicated snapshots, and a stopped one those that LVM doesn't hold.
+    fn snapshots_stay_on_node(&self) -> bool {
+        let cluster = self.case.cluster;
+        let storages = self.config.disks.values().flat_map(|disk| &disk.storage);
+        let mut local = storages.filter_map(|name| cluster.store(&self.live.node, name)).filter(|store| !store.shared);
+        local.any(
+            |store| if self.live.runs { !cluster.replicated.contains(self.id) } else { store.kind.starts_with("lvm") },
+        )
+    }
+
+    /// What the plan shows has been refused already.
+    fn is_protected_by_hand(&self) -> bool {
+        self.config.is_protected && !self.before.is_protected
+    }
+
+    fn destruction(&mut self) {
+        if self.is_protected_by_hand() {
+            self.refuse("Proxmox's protection is on for it", UNPROTECT);
+        }
+        let unknown = self
+            .config
+            .disks
+            .iter()
+            .filter(|(slot, disk)| disk.storage.is_some() && !self.before.disks.contains_key(*slot));
+        let unknown: Vec<&String> = unknown.map(|(slot, _)| slot).collect();
+        if !unknown.is_empty() {
+            let lost = problem(format!(
+                "{} also goes with disks that Terraform doesn't know: {}",
+                self.name,
+                names::list(unknown)
+            ));
+            self.case.say(Verdict::Warning, lost.hint("to keep one, first reassign it to another guest in Proxmox"));
+        }
+        self.ha_and_replication();
+        self.backup_jobs();
+    }
+
+    fn ha_and_replication(&mut self) {
+        let uses = [(self.live.in_ha, "HA"), (self.case.cluster.replicated.contains(self.id), "replication")];
+        for (_, what) in uses.into_iter().filter(|(uses, _)| *uses) {
+            if !self.before.purges {
+                let hint = format!("take it out of {what} in Proxmox first, and add its successor afterwards");
+                self.refuse(format!("it is in {what}, so Proxmox would stop it and then refuse to remove it"), hint);
+            } else if self.case.need.made().is_some() {
+                let leaves = problem(format!("{} drops out of {what}", self.name));
+                self.case.say(Verdict::Warning, leaves.hint("add it again in Proxmox afterwards"));
+            }
+        }
+    }
+
+    fn backup_jobs(&mut self) {
+        let (id, name, purges) = (self.id, self.name, self.before.purges);
+        let successor = self.case.need.made();
+        let keeps_id = successor.is_some_and(|made| made.id.as_ref() == Some(id));
+        let leaves_pool = self.live.pool.is_some() && successor.is_some_and(|made| made.pool != self.live.pool);
+        let Some(jobs) = &self.case.cluster.jobs else {
+            if successor.is_some() && (purges || !keeps_id || leaves_pool) {
+                let unchecked = problem("a replacement may drop out of its backup jobs, which the token may not read");
+                self.case.say(Verdict::Skipped, unchecked.hint("grant it Sys.Audit on /"));
+            }
+            return;
+        };
+        for Job { name: job, ids, pool } in jobs {
+            let named = problem(format!("the backup job {job} names {name} by its id, {id}"));
+            let note = match successor {
+                Some(_) if leaves_pool && *pool == self.live.pool => {
+                    problem(format!("{name} drops out of the backup job {job}, as it leaves that job's pool"))
+                        .hint("put it in the pool again afterwards, or have the job name its id")
+                }
+                _ if !ids.contains(id) => continue,
+                Some(_) if keeps_id && purges => {
+                    self.refuse(
+                        format!("its replacement would drop it from the backup job {job}"),
+                        "set purge_on_destroy = false on the resource, and apply that first",
+                    );
+                    continue;
+                }
+                Some(_) if keeps_id => continue,
+                Some(_) => named.hint("its successor has another: change the job in Proxmox, or it gets no backups"),
+                None if purges => continue,
+                None => named.hint("take the id out of the job in Proxmox, which otherwise reports an error for it"),
+            };
+            self.case.say(Verdict::Warning, note);
+        }
+    }
+}

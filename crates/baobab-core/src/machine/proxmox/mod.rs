@@ -1,0 +1,25 @@
+//! What is particular to the machines of Proxmox and its provider, `bpg/proxmox` 0.111.
+
+pub mod cluster;
+mod effects;
+mod errors;
+pub mod fit;
+pub mod privileges;
+pub mod rollback;
+pub mod shape;
+
+pub use effects::{disk_details, effects, mac_address};
+pub use errors::{ID_IS_TAKEN, advise, is_transient};
+
+pub const VM: &str = "proxmox_virtual_environment_vm";
+pub const CONTAINER: &str = "proxmox_virtual_environment_container";
+pub const MACHINES: [&str; 8] = [
+    VM,
+    CONTAINER,
+    "proxmox_virtual_environment_vm2",
+    "proxmox_virtual_environment_cloned_vm",
+    "proxmox_vm",
+    "proxmox_cloned_vm",
+    "proxmox_vm_qemu",
+    "proxmox_lxc",
+];

@@ -1,0 +1,60 @@
+//! Has the platform judge the machines that a plan changes.
+
+use std::collections::BTreeSet;
+
+use crate::config::PlatformKind;
+use crate::error::{Result, problem};
+use crate::event::{Problem, Verdict};
+use crate::machine::Needs;
+use crate::machine::proxmox::fit;
+use crate::names;
+use crate::plan::Step;
+use crate::stacks::Stacks;
+
+#[derive(Default)]
+pub struct Fit {
+    pub obstacles: Vec<Problem>,
+    pub notes: Vec<Problem>,
+}
+
+impl Fit {
+    pub fn of(findings: impl IntoIterator<Item = (Verdict, Problem)>) -> Self {
+        let mut fit = Self::default();
+        for (verdict, problem) in findings {
+            match verdict {
+                Verdict::Ok => {}
+                Verdict::Failed => fit.obstacles.push(problem),
+                _ => fit.notes.push(problem),
+            }
+        }
+        fit
+    }
+}
+
+/// For stacks that have been planned. `steps` come before the applies.
+pub async fn check(stacks: &Stacks<'_>, steps: &[Step]) -> Result<Fit> {
+    let (session, mut needs) = (stacks.session, Needs::default());
+    stacks.changes().for_each(|(_, changes)| needs.extend(changes.needs.of_changes()));
+    needs.snapshotted = snapshotted(steps);
+    let mut findings = match session.env.platform.kind {
+        _ if needs.machines.is_empty() => Vec::new(),
+        PlatformKind::Proxmox => match async { session.platform().await?.judge(&needs).await }.await {
+            Ok(findings) => findings,
+            Err(error) => fit::unasked(&needs, &error.unless_interrupted()?.problems),
+        },
+        _ => {
+            let unchecked = problem("ids, templates, nodes, storage and bridges were not checked");
+            vec![(Verdict::Skipped, unchecked.hint("set platform.kind to proxmox, so that baobab can ask"))]
+        }
+    };
+    if !needs.unread.is_empty() {
+        let unread = problem("ids, templates, nodes, storage and bridges were not checked for machines of this kind");
+        findings.push((Verdict::Skipped, unread.at(names::list(&needs.unread))));
+    }
+    Ok(Fit::of(findings.into_iter().map(|(verdict, problem)| (verdict, needs.without_sensitive(problem)))))
+}
+
+fn snapshotted(steps: &[Step]) -> BTreeSet<String> {
+    let snapshots = steps.iter().filter_map(|step| if let Step::Snapshot(take) = step { Some(take) } else { None });
+    snapshots.flat_map(|take| take.guests.values()).map(|guest| guest.id.clone()).collect()
+}
