@@ -20,6 +20,7 @@ MODELS = {
 }
 UUID4 = r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"
 FAILED = {"result": "failed"}
+LOG_PRIVILEGE = "page-diagnostics-logs-firewall-general"
 
 
 class HttpError(Exception):
@@ -46,6 +47,10 @@ class FakeFirewall:
     unknown_fields: set[tuple[str, str]] = field(default_factory=set)
     # Text that, in a rule, makes pf reject the set and, in a forward, stops Unbound starting.
     poison: str | None = None
+    # OPNsense words this in the language of its interface.
+    rejection: str = "There were error(s) loading the rules: /tmp/rules.debug:42: syntax error"
+    # What each reload reports in the same place, though the rules load.
+    notice: str | None = None
     _load_error: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
@@ -76,14 +81,21 @@ class FakeFirewall:
                 return {"status": "ok"}
             case "unbound/service/status":
                 return {"status": self.unbound}
-            case "core/system/status":
-                errors = {"firewall": self._load_error} if self._load_error else []
-                return {"metadata": {}, "subsystems": errors}
+            case "diagnostics/log/core" if method == "GET":
+                return []
         if action in ("apply", "reconfigure"):
             return {"status": "failed"}
         if base not in MODELS:
             raise HttpError(404, "Endpoint not found")
         return self._model_call(method, base, action, uuid, body)
+
+    def status(self, privileges: set[str]) -> dict[str, Any]:
+        """A status whose page the user can't open is left out, with no error."""
+        reply: dict[str, Any] = {"metadata": {"subsystems": []}}
+        if self._load_error:
+            shown = LOG_PRIVILEGE in privileges
+            reply["subsystems"] = {"firewall": self._load_error} if shown else []
+        return reply
 
     def _model_call(self, method: str, base: str, action: str, uuid: str, body: Any) -> Any:
         noun, key, (outer, inner) = MODELS[base]
@@ -195,10 +207,10 @@ class FakeFirewall:
         self.reloads.append(controller)
         if controller == "alias":
             self.live["alias"] = copy.deepcopy(self.saved["alias"])
-        if self._poisoned("rule"):
-            message = "There were error(s) loading the rules: /tmp/rules.debug:42: syntax error"
+        rejected = self._poisoned("rule")
+        if message := self.rejection if rejected else self.notice:
             self._load_error = {"message": message, "timestamp": len(self.reloads)}
-        else:
+        if not rejected:
             self.live["rule"] = copy.deepcopy(self.saved["rule"])
 
     def _reload_unbound(self) -> None:

@@ -25,7 +25,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from fake_firewall import FakeFirewall, HttpError
+from fake_firewall import LOG_PRIVILEGE, FakeFirewall, HttpError
 
 TLS_NAME = "firewall.test"
 PRIVILEGES = {
@@ -34,6 +34,7 @@ PRIVILEGES = {
     "firewall/category/": "page-firewall-categories",
     "unbound/": "page-services-unbound",
     "core/system/status": "page-system-status",
+    "diagnostics/log/core/firewall": LOG_PRIVILEGE,
 }
 
 # Gets a request's path and a function that serves it; returns the reply, or raises HttpError
@@ -141,6 +142,8 @@ class Handler(BaseHTTPRequestHandler):
                 raise HttpError(400, "Invalid JSON syntax")
             with suppress(ValueError):
                 body = json.loads(content)
+        if path == "core/system/status":
+            return self.server.firewall.status(self.server.privileges)
         return self.server.firewall.call(self.command, path, body)
 
     def log_message(self, format: str, *args: Any) -> None:

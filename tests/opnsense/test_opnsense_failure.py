@@ -104,6 +104,19 @@ def test_rules_that_pf_rejects_are_undone_each_time(lab: Lab) -> None:
     assert "earlier error" in warning
 
 
+def test_a_rejection_is_seen_in_any_language(lab: Lab) -> None:
+    lab.firewall.poison = "staging_web"
+    lab.firewall.rejection = "Die Regeln laden nicht: pfctl: DIOCADDRULE: Invalid argument"
+    with lab.fails_cleanly("pf rejected the rules: Die Regeln.*undone"):
+        lab.up()
+
+
+def test_a_notice_about_an_old_alias_is_no_rejection(lab: Lab) -> None:
+    lab.firewall.notice = "URL port aliases types not supported [old_ports]"
+    (warning,) = lab.up().warnings
+    assert "old_ports" in warning
+
+
 def test_forwards_that_stop_unbound_are_undone(lab: Lab, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(firewall, "UNBOUND_POLL_SECONDS", 0)
     lab.up()

@@ -10,6 +10,11 @@ import pytest
 from opnsense_lab import WEB, Lab, rule
 from server import PRIVILEGES, TLS_NAME, make_certificates
 
+FOR_STATUS = {
+    "page-system-status": "System: Status",
+    "page-diagnostics-logs-firewall-general": "Diagnostics: Log: Firewall: General",
+}
+
 
 @pytest.mark.parametrize(
     ("alias", "message"),
@@ -104,17 +109,22 @@ def test_a_name_of_the_greatest_length_is_accepted(lab: Lab) -> None:
     assert len(lab.live("alias", f"staging_{'x' * 23}")["name"]) == 31
 
 
-@pytest.mark.parametrize("privilege", sorted(set(PRIVILEGES.values()) - {"page-system-status"}))
+@pytest.mark.parametrize("privilege", sorted(set(PRIVILEGES.values()) - set(FOR_STATUS)))
 def test_a_missing_privilege_is_named(lab: Lab, privilege: str) -> None:
     lab.server.privileges.remove(privilege)
-    with lab.refuses(f"needs the privilege {privilege}"):
+    with lab.refuses(f'needs the privilege "[A-Z].*" .{privilege}'):
         lab.up()
 
 
-def test_without_the_status_privilege_a_run_works_and_warns(lab: Lab) -> None:
-    lab.server.privileges.remove("page-system-status")
-    (warning,) = lab.up().warnings
-    assert "page-system-status" in warning
+@pytest.mark.parametrize("check", [True, False])
+@pytest.mark.parametrize("privilege", FOR_STATUS)
+def test_a_run_that_cannot_see_a_rejection_works_and_says_so(
+    lab: Lab, privilege: str, check: bool
+) -> None:
+    lab.server.privileges.remove(privilege)
+    (warning,) = lab.up(check=check).warnings
+    assert "cannot tell whether pf accepts" in warning
+    assert f'"{FOR_STATUS[privilege]}" ({privilege})' in warning
 
 
 def test_forwarding_needs_a_running_unbound(lab: Lab) -> None:

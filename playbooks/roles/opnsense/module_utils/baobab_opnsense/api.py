@@ -20,12 +20,18 @@ from .model import OpnsenseError
 
 CONNECT_TIMEOUT = 10
 
+# The user's dialog lists them by name alone.
 _PRIVILEGES = {
-    "firewall/alias": "page-firewall-alias-edit",
-    "firewall/filter": "page-filter-api",
-    "firewall/category": "page-firewall-categories",
-    "unbound/": "page-services-unbound",
-    "core/system": "page-system-status",
+    "firewall/alias": '"Firewall: Alias: Edit" (page-firewall-alias-edit)',
+    "firewall/filter": (
+        '"Firewall: Rules [new]" (page-filter-api; before 26.1 "Firewall: Automation: Filter")'
+    ),
+    "firewall/category": '"Firewall: Categories" (page-firewall-categories)',
+    "unbound/": '"Services: Unbound" (page-services-unbound)',
+    "core/system": '"System: Status" (page-system-status)',
+    "diagnostics/log": (
+        '"Diagnostics: Log: Firewall: General" (page-diagnostics-logs-firewall-general)'
+    ),
 }
 
 

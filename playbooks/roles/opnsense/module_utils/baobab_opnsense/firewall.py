@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator
 from typing import Any
 
 from .api import Api, ForbiddenError
@@ -13,13 +12,16 @@ from .model import KINDS, Entry, Kind, OpnsenseError
 UNBOUND_POLLS = 10
 UNBOUND_POLL_SECONDS = 1.0
 
-_LOAD_ERROR = re.compile(r"error.*loading the rules|rules\.debug", re.IGNORECASE)
+# The one firewall status that is no rejection names an alias of a retired type. Both kinds are
+# translated, so only the shape tells them apart.
+_ALIAS_NOTICE = re.compile(r"[^:]*\[\w+\]")
 
 
 class Firewall:
     def __init__(self, api: Api) -> None:
         self.api = api
         self.warnings: list[str] = []
+        self._sees_status = True
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
@@ -65,16 +67,32 @@ class Firewall:
     def delete_category(self, uuid: str) -> None:
         self._delete(f"firewall/category/del_item/{uuid}")
 
+    def check_status_access(self) -> None:
+        """OPNsense silently hides pf's errors from a user who may not read the firewall's log."""
+        try:
+            self.api.get("core/system/status")
+            # As a GET, this reads no log and answers [].
+            self.api.get("diagnostics/log/core/firewall")
+        except ForbiddenError as error:
+            self._sees_status = False
+            self.warn(f"cannot tell whether pf accepts the rules: {error}")
+
     def reload_filter(self, *, aliases: bool) -> None:
-        earlier = self._load_errors()
+        """When pf rejects the rules, OPNsense loads the old ones again and still says OK."""
+        earlier = self._last_error()
         if aliases:
             self._activate("firewall/alias/reconfigure")
         self._activate("firewall/filter/apply")
-        errors = self._load_errors()
-        if new := errors - earlier:
-            raise OpnsenseError(f"pf rejected the rules: {min(new)[0]}")
-        if errors:
-            self.warn(f"OPNsense still shows an earlier error: {min(errors)[0]}")
+        latest = self._last_error()
+        if latest is None:
+            return
+        message, _ = latest
+        if _ALIAS_NOTICE.fullmatch(message):
+            self.warn(f"OPNsense reports: {message}")
+        elif latest == earlier:
+            self.warn(f"OPNsense still shows an earlier error: {message}")
+        else:
+            raise OpnsenseError(f"pf rejected the rules: {message}")
 
     def unbound_status(self) -> str:
         return str(self.api.get("unbound/service/status").get("status", "unknown"))
@@ -89,12 +107,15 @@ class Firewall:
             time.sleep(UNBOUND_POLL_SECONDS)
         raise OpnsenseError("Unbound did not start again; see its log on the firewall")
 
-    def _load_errors(self) -> set[tuple[str, str]]:
-        try:
-            return set(_find_load_errors(self.api.get("core/system/status")))
-        except ForbiddenError as error:
-            self.warn(f"cannot tell whether pf accepted the rules: {error}")
-            return set()
+    def _last_error(self) -> tuple[str, str] | None:
+        """Its text and its time. It stays, even after a good reload, until someone dismisses it."""
+        if not self._sees_status:
+            return None
+        subsystems = self.api.get("core/system/status").get("subsystems") or {}
+        if "firewall" not in subsystems:
+            return None
+        status = subsystems["firewall"]
+        return str(status.get("message")).strip(), str(status.get("timestamp"))
 
     def _save(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
         reply = self.api.post(path, body)
@@ -139,14 +160,3 @@ def _reasons(reply: dict[str, Any]) -> str:
         f"{field}: {' '.join(texts) if isinstance(texts, list) else texts}"
         for field, texts in validations.items()
     )
-
-
-def _find_load_errors(node: Any) -> Iterator[tuple[str, str]]:
-    """pf's complaints and their times, at any depth: the reply's form is not documented."""
-    if isinstance(node, list):
-        node = dict(enumerate(node))
-    if isinstance(node, dict):
-        for value in node.values():
-            if isinstance(value, str) and _LOAD_ERROR.search(value):
-                yield value, str(node.get("timestamp", ""))
-            yield from _find_load_errors(value)

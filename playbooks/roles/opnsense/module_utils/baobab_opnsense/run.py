@@ -10,7 +10,7 @@ from typing import Any
 
 from .api import Api
 from .firewall import Firewall
-from .model import FORWARD, Entry, OpnsenseError
+from .model import ALIAS, FORWARD, RULE, Entry, OpnsenseError
 from .plan import Change, controller_access, number_rules, plan
 from .transaction import LockoutError, Transaction, mark_name, stale_kinds
 from .wanted import wanted_entries
@@ -68,6 +68,8 @@ class _Session:
         stale = stale_kinds(changes, unfinished=bool(mark))
         if mark:
             self.firewall.warn("an earlier run did not finish, so everything needs a reload")
+        if ALIAS in stale or RULE in stale:
+            self.firewall.check_status_access()
         # An earlier run may be why Unbound is down, and then this one is the cure.
         forwards = any(entry.kind == FORWARD for entry in wanted)
         status = self.firewall.unbound_status() if forwards or FORWARD in stale else ""
