@@ -9,7 +9,17 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
-from fake_schema import BUILT_IN_ALIASES, DEFAULTS, OPTIONS, Fields, Table, network, problems, split
+from fake_schema import (
+    BUILT_IN_ALIASES,
+    DEFAULTS,
+    Fields,
+    Table,
+    Version,
+    network,
+    options,
+    problems,
+    split,
+)
 
 # A call's base → the noun in its actions, the key of its body, and the path in its listing.
 MODELS = {
@@ -36,6 +46,7 @@ class FakeFirewall:
     saved: dict[str, Table] = field(default_factory=lambda: {key: {} for key in DEFAULTS})
     live: dict[str, Table] = field(default_factory=lambda: {"alias": {}, "rule": {}, "dot": {}})
     reloads: list[str] = field(default_factory=list)
+    version: Version = (26, 7, 2)
     unbound: str = "running"
     read_only: bool = False
     anti_lockout: bool = True
@@ -108,6 +119,8 @@ class FakeFirewall:
             if base == "unbound/settings":
                 return None
             raise HttpError(404, "Endpoint not found")
+        if verb == "get" and not uuid:
+            return {key: self._render(key, DEFAULTS[key])}
         if verb == "get":
             return {key: self._render(key, table[uuid])} if uuid in table else []
         if verb == "search":
@@ -129,16 +142,16 @@ class FakeFirewall:
         for name, value in fields.items():
             if (key, name) in self.unknown_fields:
                 continue
-            options, chosen = OPTIONS.get((key, name)), split(value)
+            offered, chosen = options(key, name, self.version), split(value)
             if name == "content":
                 chosen = value.split("\n")
-                options = (*chosen, *(alias["name"] for alias in self.saved["alias"].values()))
-            if options is None:
+                offered = (*chosen, *(alias["name"] for alias in self.saved["alias"].values()))
+            if offered is None:
                 shown[name] = value
             else:
                 shown[name] = {
                     option: {"value": option.title(), "selected": int(option in chosen)}
-                    for option in (*options, *chosen)
+                    for option in (*offered, *chosen)
                 } or []
         return shown
 
@@ -176,7 +189,7 @@ class FakeFirewall:
 
         others = {other: alias for other, alias in self.saved["alias"].items() if other != uuid}
         found: dict[str, list[str]] = {}
-        for name, text in problems(key, fields, others):
+        for name, text in problems(key, fields, others, self.version):
             found.setdefault(f"{key}.{name}", []).append(text)
         if found:
             validations = {name: t[0] if len(t) == 1 else t for name, t in found.items()}

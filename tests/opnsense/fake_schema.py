@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 Fields = dict[str, str]
 Table = dict[str, Fields]
+Version = tuple[int, ...]
 Problems = Iterator[tuple[str, str]]
 
 INTERFACES = ("lan", "wan", "opt1")
@@ -50,6 +51,17 @@ OPTIONS: dict[tuple[str, str], tuple[str, ...]] = {
     ("rule", "categories"): (),
     ("dot", "type"): ("forward", "dot"),
 }
+ADDED_IN: dict[tuple[str, str], Version] = {
+    ("ipprotocol", "inet46"): (25, 1),
+    ("direction", "any"): (26, 1),
+}
+
+
+def options(key: str, name: str, version: Version) -> tuple[str, ...] | None:
+    """What a field offers in that version, if it is a choice."""
+    if (key, name) not in OPTIONS:
+        return None
+    return tuple(o for o in OPTIONS[key, name] if version >= ADDED_IN.get((name, o), ()))
 
 
 def split(text: str, separator: str = ",") -> list[str]:
@@ -63,14 +75,14 @@ def network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network | None:
         return None
 
 
-def problems(key: str, fields: Fields, other_aliases: Table) -> Problems:
+def problems(key: str, fields: Fields, other_aliases: Table, version: Version) -> Problems:
     """Each field that OPNsense would refuse, and why."""
     for name, value in fields.items():
         if name in FLAGS and value not in ("0", "1"):
             yield name, "Value should be a boolean (0,1)."
-        if (key, name) in OPTIONS and name != "categories":
+        if offered := options(key, name, version):
             chosen = split(value) if name == "interface" else [value]
-            if not set(chosen) <= set(OPTIONS[key, name]):
+            if not set(chosen) <= set(offered):
                 yield name, "Option not in list."
     if not re.fullmatch(r"[^\r\n]{0,255}", fields.get("description", "")):
         yield "description", "Description should be one line of up to 255 characters."
@@ -78,7 +90,7 @@ def problems(key: str, fields: Fields, other_aliases: Table) -> Problems:
     if key == "alias":
         yield from _alias(fields, types)
     elif key == "rule":
-        yield from _rule(fields, types)
+        yield from _rule(fields, types, version)
     elif key == "dot":
         yield from _forward(fields)
     elif not re.fullmatch(r"[^,]+", fields["name"]):
@@ -112,21 +124,29 @@ def _alias(fields: Fields, types: dict[str, str]) -> Problems:
             yield "content", f'Entry "{item}" is not valid for this type.'
 
 
-def _rule(fields: Fields, types: dict[str, str]) -> Problems:
-    if not (fields["sequence"].isdigit() and 1 <= int(fields["sequence"]) <= 999999):
-        yield "sequence", "Sequence shall be between 1 and 999999."
+def _is_rule_port(text: str) -> bool:
+    """Unlike an alias's range, a rule's must rise."""
+    low, _, high = text.partition("-")
+    return _is_port(text, "-") and (not high or int(low) < int(high))
+
+
+def _rule(fields: Fields, types: dict[str, str], version: Version) -> Problems:
+    highest = 999999 if version >= (25, 1, 5) else 99999
+    if not (fields["sequence"].isdigit() and 1 <= int(fields["sequence"]) <= highest):
+        yield "sequence", f"Sequence shall be between 1 and {highest}."
     known = {"(self)", *INTERFACES, *(f"{name}ip" for name in INTERFACES)}
     known |= {name for name, alias_type in types.items() if alias_type != "port"}
     for side in ("source", "destination"):
         value, port = fields[f"{side}_net"], fields[f"{side}_port"]
+        targets = value.split(",") if version >= (25, 1) else [value]
         if literal := network(value):
             if fields["ipprotocol"] != {4: "inet", 6: "inet6"}[literal.version]:
                 yield f"{side}_net", "Address type should match selected TCP/IP protocol version."
-        elif value != "any" and not set(value.split(",")) <= known:
+        elif value != "any" and not set(targets) <= known:
             yield f"{side}_net", f"{value} is not a valid source IP address or alias."
         if fields[f"{side}_not"] == "1" and "," in value:
             yield f"{side}_not", "Inverting is only allowed for single targets."
-        if port and not _is_port(port, "-") and types.get(port) != "port":
+        if port and not _is_rule_port(port) and types.get(port) != "port":
             yield f"{side}_port", "Please specify a valid portnumber, alias or range."
         if port and fields["protocol"] not in ("TCP", "UDP", "TCP/UDP"):
             yield f"{side}_port", "Ports are only valid for tcp or udp type rules."

@@ -59,6 +59,8 @@ def test_an_alias_is_stored_and_then_left_alone(
         ({"source": ["web", "bogons", "(self)"]}, {"source_net": "(self),bogons,staging_web"}),
         ({"interface": ["wan", "opt1"]}, {"interface": "opt1,wan"}),
         ({"protocol": "tcp/udp", "source_port": "80-90"}, {"source_port": "80-90"}),
+        ({"protocol": "TCP", "destination_port": "80-80"}, {"destination_port": "80"}),
+        ({"direction": "any"}, {"direction": "any"}),
         ({"protocol": "ANY", "action": "reject"}, {"protocol": "any", "action": "reject"}),
         ({"quick": False, "log": True, "enabled": False}, {"quick": "0", "log": "1"}),
         ({"source_not": True}, {"source_not": "1"}),

@@ -81,7 +81,7 @@ def test_an_alias_that_a_legacy_rule_uses_undoes_the_teardown(lab: Lab) -> None:
 
 def test_a_firewall_too_old_to_keep_the_marker_is_left_clean(lab: Lab) -> None:
     lab.firewall.unknown_fields.add(("dot", "description"))
-    with lab.fails_cleanly(r"24\.7\.10 or later"):
+    with lab.fails_cleanly(r"25\.1 or later"):
         lab.up()
 
 

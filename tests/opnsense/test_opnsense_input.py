@@ -132,3 +132,20 @@ def test_forwarding_needs_a_running_unbound(lab: Lab) -> None:
     with lab.refuses("Unbound is disabled"):
         lab.up()
     assert lab.up(zones=[]).reloaded == {"alias", "rule"}
+
+
+@pytest.mark.parametrize("check", [True, False])
+def test_a_firewall_before_25_1_is_told_to_upgrade(lab: Lab, check: bool) -> None:
+    lab.firewall.version = (24, 7, 12)
+    with lab.refuses(r"rule controller: .* no ipprotocol inet46; upgrade it to 25\.1"):
+        lab.up(check=check)
+
+
+def test_25_1_takes_all_but_rules_for_both_directions_and_high_sequences(lab: Lab) -> None:
+    lab.firewall.version = (25, 1)
+    assert lab.up(rules=[rule(source=["lan", "controller"])]).changed
+
+    with lab.refuses(r"rule web: .* no direction any; upgrade it to 26\.1 or later, or write"):
+        lab.up(rules=[rule(direction="any")])
+    with lab.fails_cleanly("rule.sequence.*undone"):
+        lab.up(first_sequence=100_000)

@@ -159,5 +159,5 @@ def _parse(path: str, status: int, body: bytes) -> dict[str, Any]:
     if reply == []:
         return {}
     if not isinstance(reply, dict):
-        raise OpnsenseError(f"{path} gave no JSON object; is this OPNsense 24.7.10 or later?")
+        raise OpnsenseError(f"{path} gave no JSON object; is this OPNsense 25.1 or later?")
     return reply

@@ -7,10 +7,16 @@ import time
 from typing import Any
 
 from .api import Api, ForbiddenError
-from .model import KINDS, Entry, Kind, OpnsenseError
+from .model import KINDS, RULE, Entry, Kind, OpnsenseError
 
 UNBOUND_POLLS = 10
 UNBOUND_POLL_SECONDS = 1.0
+
+# A rule's values that older versions lack, and the way out.
+_NEWER_VALUES = {
+    ("ipprotocol", "inet46"): "upgrade it to 25.1 or later",
+    ("direction", "any"): "upgrade it to 26.1 or later, or write one rule for in and one for out",
+}
 
 # The one firewall status that is no rejection names an alias of a retired type. Both kinds are
 # translated, so only the shape tells them apart.
@@ -66,6 +72,16 @@ class Firewall:
 
     def delete_category(self, uuid: str) -> None:
         self._delete(f"firewall/category/del_item/{uuid}")
+
+    def check_version(self, rules: list[Entry]) -> None:
+        """A blank rule lists what each field takes. The version itself needs another privilege."""
+        if not rules:
+            return
+        blank = self.api.get(f"{RULE.base}/get_rule").get(RULE.key, {})
+        for rule in rules:
+            for (field, value), way_out in _NEWER_VALUES.items():
+                if rule[field] == value and field in blank and value not in blank[field]:
+                    raise OpnsenseError(f"{rule}: this OPNsense has no {field} {value}; {way_out}")
 
     def check_status_access(self) -> None:
         """OPNsense silently hides pf's errors from a user who may not read the firewall's log."""

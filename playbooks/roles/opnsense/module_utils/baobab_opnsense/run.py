@@ -64,6 +64,7 @@ class _Session:
 
     def converge(self, wanted: list[Entry], present: list[Entry]) -> None:
         changes = plan(self.owner, wanted, present)
+        self.firewall.check_version([c.after for c in changes if c.after and c.after.kind == RULE])
         mark = self.firewall.find_category(mark_name(self.owner))
         stale = stale_kinds(changes, unfinished=bool(mark))
         if mark:

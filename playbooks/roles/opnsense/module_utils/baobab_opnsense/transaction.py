@@ -84,7 +84,7 @@ class Transaction:
         """OPNsense answers "saved" even when it drops a field that it doesn't know."""
         if left := difference(self._own(), self.wanted):
             first = left[0]
-            detail = "baobab needs OPNsense 24.7.10 or later"
+            detail = "baobab needs OPNsense 25.1 or later"
             if first.before and first.after:
                 stored, sent = first.before.settings, first.after.settings
                 detail = ", ".join(f"{f} is {stored[f]!r}" for f in sent if stored[f] != sent[f])

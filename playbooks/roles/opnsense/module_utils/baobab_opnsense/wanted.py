@@ -212,7 +212,9 @@ def _rule_port(port: str, protocol: str, aliases: Mapping[str, str]) -> str:
         raise OpnsenseError("a port needs the protocol TCP, UDP or TCP/UDP")
     if re.fullmatch(r"[A-Za-z_]\w*", port):
         return aliases.get(port, port)
-    return _ports(port, "-")
+    low, _, high = _ports(port, "-").partition("-")
+    # OPNsense refuses 80-80 in a rule.
+    return low if high in ("", low) else f"{low}-{high}"
 
 
 def _forwards(options: Options) -> list[Entry]:
