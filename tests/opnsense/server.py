@@ -67,7 +67,8 @@ class Server(ThreadingHTTPServer):
         self.privileges = set(PRIVILEGES.values())
         self.firewall = FakeFirewall()
         self.requests: list[str] = []
-        self.keep_alive = True
+        # OPNsense's web server has the same setting.
+        self.requests_per_connection = 15
         self.intercept: Interceptor = lambda _path, serve: serve()
         self.lock = threading.Lock()
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -105,6 +106,7 @@ class Handler(BaseHTTPRequestHandler):
     server: Server
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    served = 0
 
     def do_GET(self) -> None:
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -122,7 +124,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
-        if not self.server.keep_alive:
+        self.served += 1
+        if self.served >= self.server.requests_per_connection:
             self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(body)

@@ -160,7 +160,7 @@ def test_the_run_after_a_broken_one_makes_its_edits_live(lab: Lab, state: str) -
 def test_the_controller_gets_in_even_if_someone_reloads_after_every_edit(lab: Lab) -> None:
     lab.firewall.anti_lockout = False
     # Each request then has to get past the rules afresh.
-    lab.server.keep_alive = False
+    lab.server.requests_per_connection = 1
 
     def reload_too(_path: str, serve: Callable[[], Any]) -> Any:
         reply = serve()
@@ -186,6 +186,39 @@ def test_a_lockout_behind_nat_is_undone_and_the_advice_cures_it(lab: Lab) -> Non
 
     lab.up(rules=[BLOCK_ALL], controller_addresses=["192.0.2.7"])
     assert lab.live("alias", "staging_controller")["content"] == "127.0.0.1\n192.0.2.7"
+
+
+def many_rules(prefix: str) -> list[dict[str, Any]]:
+    return [rule(f"{prefix}{number}") for number in range(20)]
+
+
+@pytest.mark.parametrize("connection_breaks", [False, True])
+def test_a_lockout_is_undone_however_many_edits_led_to_it(
+    lab: Lab, connection_breaks: bool
+) -> None:
+    lab.up(rules=many_rules("old"))
+    lab.firewall.anti_lockout = False
+    lab.firewall.nat_address = "192.0.2.7"
+    breaks = [ConnectionError] if connection_breaks else []
+
+    def break_once_outside(path: str, serve: Callable[[], Any]) -> Any:
+        if breaks and "del_" in path and not lab.firewall.admits("", lab.server.server_port):
+            raise breaks.pop()
+        return serve()
+
+    lab.server.intercept = break_once_outside
+    with lab.fails_cleanly("shut the controller out.*The edits were undone"):
+        lab.up(**REWORK | {"aliases": [WEB], "rules": [BLOCK_ALL, *many_rules("new")]})
+    assert not breaks
+
+
+def test_a_lockout_by_an_alias_alone_is_undone(lab: Lab) -> None:
+    lab.firewall.anti_lockout = False
+    lab.firewall.nat_address = "192.0.2.7"
+    lab.up(rules=[BLOCK_ALL], controller_addresses=["192.0.2.7"])
+    more = [{"name": f"a{number}", "groups": ["web"]} for number in range(20)]
+    with lab.fails_cleanly("shut the controller out.*The edits were undone"):
+        lab.up(rules=[BLOCK_ALL], aliases=more)
 
 
 def test_teardown_keeps_the_controllers_rule_when_it_is_the_only_way_in(lab: Lab) -> None:

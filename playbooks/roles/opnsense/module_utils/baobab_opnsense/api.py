@@ -10,15 +10,20 @@ from __future__ import annotations
 import base64
 import http.client
 import json
+import math
 import socket
 import ssl
+from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
 from .model import OpnsenseError
 
 CONNECT_TIMEOUT = 10
+# OPNsense's web server closes a connection after about so many.
+REQUESTS_PER_CONNECTION = 15
 
 # The user's dialog lists them by name alone.
 _PRIVILEGES = {
@@ -44,13 +49,15 @@ class ForbiddenError(OpnsenseError):
 
 
 class Api:
-    """Keeps its connection open: pf lets one live on under rules that refuse new ones."""
+    """Keeps connections open: pf lets them live on under rules that refuse new ones."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._host, self.port = _endpoint(options["url"])
         self._tls_name = options["tls_name"] or self._host
         self._timeout = options["timeout"]
         self._connection: http.client.HTTPConnection | None = None
+        self._reserve: deque[http.client.HTTPConnection] = deque()
+        self._uses_reserve = False
         if self._timeout <= 0:
             raise OpnsenseError("opnsense_timeout must be above 0")
         if not options["api_key"] or not options["api_secret"]:
@@ -74,10 +81,22 @@ class Api:
         """Check that a new connection can be made."""
         self._connect().close()
 
+    def reserve(self, requests: int) -> None:
+        """Set connections aside for so many requests, and one more in case one breaks."""
+        for _ in range(math.ceil(requests / REQUESTS_PER_CONNECTION) + 1):
+            self._reserve.append(self._connect())
+
+    def use_reserve(self) -> None:
+        """Until `close`, every request must be safe to send twice."""
+        self._uses_reserve = True
+
     def close(self) -> None:
         """The next request will connect anew."""
         if self._connection:
             self._connection.close()
+        while self._reserve:
+            self._reserve.pop().close()
+        self._uses_reserve = False
 
     def get(self, path: str) -> dict[str, Any]:
         return self._request("GET", path, None)
@@ -115,10 +134,21 @@ class Api:
         return connection
 
     def _request(self, method: str, path: str, body: str | None) -> dict[str, Any]:
+        while self._uses_reserve and self._reserve:
+            # They take turns, since the server also closes one that is idle for 30 s.
+            self._reserve.rotate()
+            if self._reserve[0].sock:
+                with suppress(UnreachableError):
+                    return self._send(self._reserve[0], method, path, body)
+            self._reserve.popleft()
+        return self._send(self._open(), method, path, body)
+
+    def _send(
+        self, connection: http.client.HTTPConnection, method: str, path: str, body: str | None
+    ) -> dict[str, Any]:
         headers = {"Authorization": self._authorization}
         if body is not None:
             headers["Content-Type"] = "application/json"
-        connection = self._open()
         try:
             connection.request(method, f"/api/{path}", body, headers)
             response = connection.getresponse()

@@ -16,6 +16,9 @@ from .firewall import Firewall
 from .model import ALIAS, FORWARD, KINDS, RULE, Entry, Kind, OpnsenseError
 from .plan import Change, difference
 
+# An undo's requests besides its edits: a reading of each kind, and the reload of the filter.
+UNDO_OVERHEAD = len(KINDS) + 4
+
 
 class LockoutError(OpnsenseError):
     """The new rules shut the controller out."""
@@ -50,13 +53,14 @@ class Transaction:
         try:
             self._save(changes)
             self._read_back()
-            # An undo after a lockout has only this connection, and a web server limits the
-            # requests on each, so start a fresh one.
+            # An undo after a lockout has only the connections that were open before it.
             self.firewall.api.close()
+            self.firewall.api.reserve(len(changes) + UNDO_OVERHEAD)
             self._reload(stale_kinds(changes, unfinished=bool(self.earlier_mark)))
         except OpnsenseError as error:
             raise self._undo(error, mark) from None
         self.firewall.delete_category(mark)
+        self.firewall.api.close()
 
     def _mark(self) -> str:
         try:
@@ -107,6 +111,7 @@ class Transaction:
 
     def _undo(self, cause: OpnsenseError, mark: str) -> OpnsenseError:
         """Work from a fresh reading, since an edit whose reply was lost may have been saved."""
+        self.firewall.api.use_reserve()
         try:
             self._save(difference(self._own(), self.before))
             self._reload(list(self._reloaded))
