@@ -58,6 +58,8 @@ class FakeFirewall:
     unknown_fields: set[tuple[str, str]] = field(default_factory=set)
     # Text that, in a rule, makes pf reject the set and, in a forward, stops Unbound starting.
     poison: str | None = None
+    # Aliases that are too large for pf's tables.
+    oversized: set[str] = field(default_factory=set)
     # OPNsense words this in the language of its interface.
     rejection: str = "There were error(s) loading the rules: /tmp/rules.debug:42: syntax error"
     # What each reload reports in the same place, though the rules load.
@@ -86,6 +88,8 @@ class FakeFirewall:
         match f"{base}/{action}":
             case "firewall/alias/reconfigure" | "firewall/filter/apply" if method == "POST":
                 self._reload_filter(controller)
+                if controller == "alias":
+                    self._report_oversized()
                 return {"status": "ok" if controller == "alias" else "OK\n\n"}
             case "unbound/service/reconfigure" if method == "POST":
                 self._reload_unbound()
@@ -225,6 +229,13 @@ class FakeFirewall:
             self._load_error = {"message": message, "timestamp": len(self.reloads)}
         if not rejected:
             self.live["rule"] = copy.deepcopy(self.saved["rule"])
+
+    def _report_oversized(self) -> None:
+        """Any alias fails the call, though the rules and the other aliases were loaded."""
+        names = self.oversized & {alias["name"] for alias in self.saved["alias"].values()}
+        reason = "Cannot allocate memory.\n {current_size: 0, new_size: 2000000}"
+        if messages := [f"Error loading alias [{name}]: {reason}" for name in sorted(names)]:
+            raise HttpError(500, "\n".join(messages))
 
     def _reload_unbound(self) -> None:
         self.reloads.append("unbound")

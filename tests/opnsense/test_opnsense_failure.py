@@ -10,6 +10,7 @@ import pytest
 
 from baobab_opnsense import firewall
 from baobab_opnsense.transaction import UndoError
+from fake_firewall import HttpError
 from opnsense_lab import WEB, Lab, rule
 
 BLOCK_ALL = rule("deny", action="block", source="any", destination="any")
@@ -115,6 +116,43 @@ def test_a_notice_about_an_old_alias_is_no_rejection(lab: Lab) -> None:
     lab.firewall.notice = "URL port aliases types not supported [old_ports]"
     (warning,) = lab.up().warnings
     assert "old_ports" in warning
+
+
+def add_oversized_alias(lab: Lab) -> None:
+    lab.firewall.seed("alias", name="blocklist", type="urltable")
+    lab.firewall.oversized.add("blocklist")
+
+
+def test_an_alias_of_someone_elses_that_does_not_load_is_only_a_warning(lab: Lab) -> None:
+    add_oversized_alias(lab)
+    empty = lab.state()
+
+    for outcome in (lab.up(), lab.tear_down()):
+        (warning,) = outcome.warnings
+        assert "blocklist" in warning
+        assert outcome.reloaded == {"alias", "rule", "forward"}
+    assert lab.state() == empty
+
+
+@pytest.mark.parametrize(("name", "source"), [("staging_web", "lan"), ("blocklist", "blocklist")])
+def test_an_alias_that_the_rules_need_must_load(lab: Lab, name: str, source: str) -> None:
+    add_oversized_alias(lab)
+    lab.firewall.oversized.add(name)
+    with lab.fails_cleanly(f"cannot load the alias {name}: .*Maximum Table.*The edits were undone"):
+        lab.up(rules=[rule(source=source)])
+
+
+def test_any_other_failure_to_load_aliases_is_undone(lab: Lab) -> None:
+    faults = [HttpError(500, "Unexpected error, check log for details")]
+
+    def fail_once(path: str, serve: Callable[[], Any]) -> Any:
+        if faults and path == "firewall/alias/reconfigure":
+            raise faults.pop()
+        return serve()
+
+    lab.server.intercept = fail_once
+    with lab.fails_cleanly("Unexpected error.*The edits were undone"):
+        lab.up()
 
 
 def test_forwards_that_stop_unbound_are_undone(lab: Lab, monkeypatch: pytest.MonkeyPatch) -> None:

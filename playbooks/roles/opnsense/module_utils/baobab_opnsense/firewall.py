@@ -18,6 +18,7 @@ _NEWER_VALUES = {
     ("direction", "any"): "upgrade it to 26.1 or later, or write one rule for in and one for out",
 }
 
+_UNLOADED_ALIAS = re.compile(r"Error loading alias \[(\w+)\]")
 # The one firewall status that is no rejection names an alias of a retired type. Both kinds are
 # translated, so only the shape tells them apart.
 _ALIAS_NOTICE = re.compile(r"[^:]*\[\w+\]")
@@ -93,11 +94,11 @@ class Firewall:
             self._sees_status = False
             self.warn(f"cannot tell whether pf accepts the rules: {error}")
 
-    def reload_filter(self, *, aliases: bool) -> None:
+    def reload_filter(self, *, aliases: bool, needed: set[str]) -> None:
         """When pf rejects the rules, OPNsense loads the old ones again and still says OK."""
         earlier = self._last_error()
         if aliases:
-            self._activate("firewall/alias/reconfigure")
+            self._reload_aliases(needed)
         self._activate("firewall/filter/apply")
         latest = self._last_error()
         if latest is None:
@@ -122,6 +123,22 @@ class Firewall:
                 return
             time.sleep(UNBOUND_POLL_SECONDS)
         raise OpnsenseError("Unbound did not start again; see its log on the firewall")
+
+    def _reload_aliases(self, needed: set[str]) -> None:
+        """One alias that doesn't load fails the call, whosever it is, but the others do load."""
+        try:
+            self._activate("firewall/alias/reconfigure")
+        except OpnsenseError as error:
+            unloaded = set(_UNLOADED_ALIAS.findall(str(error)))
+            if not unloaded:
+                raise
+            words = " ".join(str(error).split())
+            if missing := unloaded & needed:
+                raise OpnsenseError(
+                    f"pf cannot load the alias {min(missing)}: {words}; if it is out of memory, "
+                    "raise Firewall Maximum Table Entries in the firewall's advanced settings"
+                ) from None
+            self.warn(f"an alias of someone else's did not load: {words}")
 
     def _last_error(self) -> tuple[str, str] | None:
         """Its text and its time. It stays, even after a good reload, until someone dismisses it."""

@@ -37,6 +37,15 @@ def stale_kinds(changes: list[Change], *, unfinished: bool) -> list[Kind]:
     return [kind for kind in KINDS if unfinished or any(c.entry.kind == kind for c in changes)]
 
 
+def _alias_names(entries: list[Entry]) -> set[str]:
+    return {entry["name"] for entry in entries if entry.kind == ALIAS}
+
+
+def _targets(entries: list[Entry]) -> set[str]:
+    sides = ("source_net", "destination_net")
+    return {name for entry in entries for side in sides for name in entry.members(side)}
+
+
 @dataclass
 class Transaction:
     firewall: Firewall
@@ -56,7 +65,8 @@ class Transaction:
             # An undo after a lockout has only the connections that were open before it.
             self.firewall.api.close()
             self.firewall.api.reserve(len(changes) + UNDO_OVERHEAD)
-            self._reload(stale_kinds(changes, unfinished=bool(self.earlier_mark)))
+            kinds = stale_kinds(changes, unfinished=bool(self.earlier_mark))
+            self._reload(kinds, _alias_names(self.wanted) | _targets(self.wanted))
         except OpnsenseError as error:
             raise self._undo(error, mark) from None
         self.firewall.delete_category(mark)
@@ -94,10 +104,10 @@ class Transaction:
                 detail = ", ".join(f"{f} is {stored[f]!r}" for f in sent if stored[f] != sent[f])
             raise OpnsenseError(f"OPNsense did not store {first.entry} as it was sent: {detail}")
 
-    def _reload(self, kinds: list[Kind]) -> None:
+    def _reload(self, kinds: list[Kind], needed_aliases: set[str]) -> None:
         if ALIAS in kinds or RULE in kinds:
             self._reloaded |= set(kinds) - {FORWARD}
-            self.firewall.reload_filter(aliases=ALIAS in kinds)
+            self.firewall.reload_filter(aliases=ALIAS in kinds, needed=needed_aliases)
             try:
                 self.firewall.api.probe()
             except UnreachableError as error:
@@ -114,7 +124,7 @@ class Transaction:
         self.firewall.api.use_reserve()
         try:
             self._save(difference(self._own(), self.before))
-            self._reload(list(self._reloaded))
+            self._reload(list(self._reloaded), _alias_names(self.before))
             if not self.earlier_mark:
                 self.firewall.delete_category(mark)
         except OpnsenseError as error:
