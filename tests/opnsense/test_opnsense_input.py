@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ssl
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +100,23 @@ def test_a_certificate_from_another_ca_gets_no_request(lab: Lab, tmp_path: Path)
     with lab.refuses("not trusted"):
         lab.up(ca_file=str(tmp_path / "ca.pem"))
     assert lab.server.requests == []
+
+
+def test_an_old_ca_with_no_key_usage_serves_on_any_python(
+    lab: Lab, certificates: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    old_ca = tmp_path / "old.pem"
+    same_ca = ["-key", str(certificates / "ca.key"), "-subj", "/CN=test ca"]
+    subprocess.run(["openssl", "req", "-x509", *same_ca, "-out", str(old_ca)], check=True)
+    usual = ssl.create_default_context
+
+    def as_in_python_3_13(cafile: str) -> ssl.SSLContext:
+        context = usual(cafile=cafile)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    assert lab.up(ca_file=str(old_ca)).changed
 
 
 def test_the_certificate_can_be_checked_against_a_name(lab: Lab) -> None:

@@ -73,6 +73,8 @@ class Api:
             raise OpnsenseError(
                 f"cannot use opnsense_ca_file {options['ca_file']}: {error}"
             ) from None
+        # From Python 3.13 this refuses a CA with no keyUsage, as OPNsense made them until 2022.
+        self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
 
     def own_address(self) -> str:
         return str(self._open().sock.getsockname()[0]).partition("%")[0]
