@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import copy
-import ipaddress
 import re
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
+from fake_pf import ADDRESSES, Packet, passes
 from fake_schema import (
     BUILT_IN_ALIASES,
     DEFAULTS,
     Fields,
     Table,
     Version,
-    network,
     options,
     problems,
     split,
@@ -247,35 +246,5 @@ class FakeFirewall:
         """Whether the live rules let a new connection from the LAN reach the API."""
         if self.anti_lockout:
             return True
-        verdict = False
-        rules = sorted(
-            self.live["rule"].values(),
-            key=lambda rule: (len(split(rule["interface"])) == 1, int(rule["sequence"])),
-        )
-        for rule in rules:
-            if self._matches(rule, self.nat_address or client, port):
-                verdict = rule["action"] == "pass"
-                if rule["quick"] == "1":
-                    return verdict
-        return verdict or self.legacy_pass
-
-    def _matches(self, rule: Fields, client: str, port: int) -> bool:
-        content = {a["name"]: split(a["content"], "\n") for a in self.live["alias"].values()}
-        sources = [s for name in split(rule["source_net"]) for s in content.get(name, [name])]
-        from_client = any(
-            source in ("any", "lan") or ipaddress.ip_address(client) in (network(source) or ())
-            for source in sources
-        )
-        to_self = bool({"any", "(self)", "lanip", "lan"} & set(split(rule["destination_net"])))
-        ports = content.get(rule["destination_port"], [rule["destination_port"] or "1-65535"])
-        ranges = [[int(end) for end in re.split("[:-]", text)] for text in ports]
-        return (
-            rule["enabled"] == "1"
-            and "lan" in split(rule["interface"] or "lan")
-            and rule["direction"] != "out"
-            and rule["ipprotocol"] != "inet6"
-            and rule["protocol"] in ("any", "TCP", "TCP/UDP")
-            and from_client != (rule["source_not"] == "1")
-            and to_self != (rule["destination_not"] == "1")
-            and any(ends[0] <= port <= ends[-1] for ends in ranges)
-        )
+        packet = Packet("lan", self.nat_address or client, ADDRESSES["lan"], port)
+        return passes(self.live, packet, legacy_pass=self.legacy_pass)

@@ -14,7 +14,7 @@ Table = dict[str, Fields]
 Version = tuple[int, ...]
 Problems = Iterator[tuple[str, str]]
 
-INTERFACES = ("lan", "wan", "opt1")
+INTERFACES = ("lan", "wan", "opt1", "opt2")
 BUILT_IN_ALIASES = ("bogons", "sshlockout", "__lan_network")
 RESERVED_NAMES = {"pass", "block", "any", "ssh", "http", "https", "domain", "tcp", "ftp_data"}
 FLAGS = ("enabled", "quick", "log", "source_not", "destination_not", "auto")

@@ -6,6 +6,7 @@ import base64
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,9 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+
+from fake_pf import ADDRESSES, Packet, passes
+from fake_schema import DEFAULTS
 
 ROOT = Path(__file__).resolve().parents[2]
 NETWORKS = {"staging": "10.20.0", "production": "10.10.0"}
@@ -34,6 +38,7 @@ def generated_hosts(name: str) -> dict[str, Any]:
         "zones": [{"name": z, "file": "{{ inventory_dir }}/../dns/" + z} for z in ZONES[name]],
     }
     hosts = {host: {"ansible_host": "127.0.0.1", "baobab_ip": ip} for host, ip in ips.items()}
+    hosts["app1"]["baobab_ipv6"] = f"2001:db8:{NETWORKS[name].split('.')[1]}::21"
     children = {
         "baobab_hosts": {"hosts": hosts},
         "dns": {"hosts": {"dns1": None, "dns2": None}},
@@ -125,7 +130,7 @@ def test_two_environments_share_a_firewall_and_one_leaves(site: Site) -> None:
     both = site.state()
     aliases = {alias["name"]: alias["content"] for alias in both["live"]["alias"].values()}
     assert aliases["staging_dns"] == "10.20.0.11\n10.20.0.12"
-    assert aliases["production_web"] == "10.10.0.21"
+    assert aliases["production_web"] == "10.10.0.21\n2001:db8:10::21"
     assert {(f["domain"], f["server"]) for f in both["live"]["dot"].values()} == {
         (zone, f"{NETWORKS[name]}.{host}")
         for name, zones in ZONES.items()
@@ -143,6 +148,45 @@ def test_two_environments_share_a_firewall_and_one_leaves(site: Site) -> None:
     assert site.state()["live"] == production["live"]
 
 
+def test_the_shipped_rules_let_vms_out_but_not_into_other_networks(site: Site) -> None:
+    site.play("prepare", "production")
+    site.play("prepare", "staging")
+    live = site.state()["live"]
+    internet = "198.51.100.7"
+
+    for interface, vm, bind, other_vm in [
+        ("opt1", "10.20.0.21", "10.20.0.11", "10.10.0.21"),
+        ("opt2", "10.10.0.21", "10.10.0.11", "10.20.0.21"),
+    ]:
+        gateway = ADDRESSES[interface]
+        needed = [(vm, internet, 80, "TCP"), (vm, internet, 443, "TCP"), (vm, internet, 123, "UDP")]
+        needed += [
+            (bind, internet, 53, "UDP"),
+            (bind, internet, 53, "TCP"),
+            (vm, gateway, 53, "UDP"),
+        ]
+        for way in needed:
+            assert passes(live, Packet(interface, *way)), way
+        inside = [other_vm, "10.1.0.2", "172.16.0.1", "192.168.1.1", "100.64.0.1"]
+        for address in [*inside, *ADDRESSES.values()]:
+            assert not passes(live, Packet(interface, vm, address, 443)), address
+        assert not passes(live, Packet(interface, vm, internet, 25))
+    assert not passes(live, Packet("opt1", "2001:db8:20::21", "2001:db8:1::2", 443))
+    assert not passes(live, Packet("wan", internet, "10.20.0.21", 443))
+
+    settings = (ROOT / "environments/production/environment.yml").read_text()
+    delegated = re.findall(r"\.staging, type: A, value: ([\d.]+)", settings)
+    assert len(delegated) == 2
+    for server in delegated:
+        assert passes(live, Packet("opt2", "10.10.0.12", server, 53, "UDP"))
+        assert not passes(live, Packet("opt2", "10.10.0.21", server, 53, "UDP"))
+    assert not passes(live, Packet("opt1", "10.20.0.11", "10.10.0.11", 53, "UDP"))
+
+    block = {"action": "block", "interface": "opt1", "source_net": "any", "destination_net": "any"}
+    live["rule"]["by hand"] = DEFAULTS["rule"] | block | {"sequence": "1"}
+    assert not passes(live, Packet("opt1", "10.20.0.21", internet, 443))
+
+
 def test_it_works_under_mitogen(site: Site) -> None:
     package = importlib.util.find_spec("ansible_mitogen")
     assert package
@@ -155,7 +199,7 @@ def test_it_works_under_mitogen(site: Site) -> None:
 
     output = site.play("prepare", "staging", code=0, **mitogen)
     assert "ESTABLISH LOCAL CONNECTION" not in output, "Ansible's own connection was used"
-    assert len(site.state()["live"]["rule"]) == 4
+    assert len(site.state()["live"]["rule"]) == 7
 
     # A key from a variable travels in Mitogen's calls, which one from the environment doesn't.
     key = {f"opnsense_{name}": site.server[name] for name in ("api_key", "api_secret")}

@@ -17,6 +17,11 @@ opnsense_aliases:
     groups: [web]
   - name: web_ports
     ports: [80, 443]
+  # Add any public IPv4 network of your own.
+  - name: private
+    addresses: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+  - name: out_ports
+    ports: [53, 80, 123, 443]
 
 # controller is the machine that runs Ansible, and lan is the network of that interface.
 opnsense_rules:
@@ -39,3 +44,30 @@ opnsense_rules:
     source: lan
     destination: web
     destination_port: web_ports
+  # The way out. These three are not quick, so the last match decides, and your own rules win.
+  - name: outbound
+    description: VMs reach the internet for packages, DNS and the time
+    quick: false
+    # The LAN's IPv6 addresses may be public ones.
+    ipprotocol: inet
+    protocol: TCP/UDP
+    source: hosts
+    destination: private
+    destination_not: true
+    destination_port: out_ports
+  - name: not_the_firewall
+    description: The way out does not lead to the firewall's public address
+    quick: false
+    action: block
+    ipprotocol: inet
+    protocol: TCP/UDP
+    source: hosts
+    destination: (self)
+    destination_port: out_ports
+  - name: resolver
+    description: A new VM asks its gateway for names
+    quick: false
+    protocol: TCP/UDP
+    source: hosts
+    destination: (self)
+    destination_port: 53
