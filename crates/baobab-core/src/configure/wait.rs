@@ -11,7 +11,7 @@ use crate::event::{Problem, State};
 use crate::names::count;
 use crate::reporter::Step;
 use crate::session::Session;
-use crate::ssh::{Obstacle, Ssh};
+use crate::ssh::{Obstacle, Pace, Ssh};
 use crate::store::journal::KeyTrust;
 
 const AT_ONCE: usize = 64;
@@ -80,6 +80,7 @@ impl Waiter<'_> {
         let first = host.first_connection.as_ref().filter(|_| record.needs_bootstrap);
         let mut ways = first.into_iter().chain([&host.connection]).cycle();
         let (mut key, mut last) = (record.key, None);
+        let mut pace = Pace::default();
         step.host(name, State::Working, "connecting");
         loop {
             if key == KeyTrust::Open {
@@ -98,7 +99,7 @@ impl Waiter<'_> {
                     step.host(name, State::Skipped, obstacle.to_string());
                     return Ok(Ok(key));
                 }
-                Err(obstacle) => obstacle,
+                Err(obstacle) => pace.note(obstacle),
             };
             let is_final = obstacle == Obstacle::KeyChanged
                 || (obstacle == Obstacle::KeyRefused && !record.booting && first.is_none());
@@ -110,10 +111,7 @@ impl Waiter<'_> {
                 step.host(name, State::Working, obstacle.to_string());
                 last = Some(obstacle);
             }
-            session
-                .runner
-                .pause((began.elapsed() / 8).clamp(Duration::from_millis(250), Duration::from_secs(3)))
-                .await?;
+            session.runner.pause(pace.pause(began.elapsed())).await?;
         }
     }
 }

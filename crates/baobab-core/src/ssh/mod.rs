@@ -5,6 +5,7 @@
 //! that it is given for an option, so baobab's go ahead of the user's.
 
 pub mod key;
+mod pace;
 mod ready;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
+pub use pace::Pace;
 pub use ready::Obstacle;
 
 use crate::config::Environment;

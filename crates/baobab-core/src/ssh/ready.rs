@@ -20,7 +20,10 @@ pub enum Obstacle {
     PortClosed,
     KeyChanged,
     KeyRefused,
+    /// The login was turned away until the system is up.
     Booting,
+    /// The connection ended with no reason given.
+    Dropped,
     CloudInit,
     Other(String),
 }
@@ -33,7 +36,7 @@ impl fmt::Display for Obstacle {
             Self::PortClosed => "port closed",
             Self::KeyChanged => "host key changed",
             Self::KeyRefused => "key refused",
-            Self::Booting => "SSH is still starting",
+            Self::Booting | Self::Dropped => "SSH is still starting",
             Self::CloudInit => "cloud-init still running",
             Self::Other(words) => words,
         })
@@ -50,7 +53,7 @@ impl Obstacle {
             _ if has(&["Connection refused"]) => Self::PortClosed,
             _ if has(&["No route to host", "Network is unreachable"]) => Self::NoRoute,
             _ if has(&["timed out"]) => Self::NoAnswer,
-            _ if has(&["Connection reset", "Connection closed"]) => Self::Booting,
+            _ if has(&["Connection reset", "Connection closed"]) => Self::Dropped,
             Some(last) => Self::Other(last.trim().into()),
             None => Self::NoAnswer,
         }
@@ -60,6 +63,10 @@ impl Obstacle {
         match self {
             Self::NoRoute | Self::NoAnswer => "check that it runs, its address, and the firewall on the way".into(),
             Self::PortClosed | Self::Booting => "check that sshd runs there, and ansible_port".into(),
+            Self::Dropped => {
+                "check that sshd runs there, and ansible_port; after refused logins it drops connections for a while"
+                    .into()
+            }
             Self::KeyChanged => {
                 format!("baobab did not cause that; if you know what did, run `baobab trust {env} {host}`")
             }

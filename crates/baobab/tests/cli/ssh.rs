@@ -75,6 +75,20 @@ fn a_timeout_says_how_far_each_host_got_and_the_others_are_configured() {
 }
 
 #[test]
+fn a_refused_key_stays_the_cause_when_sshd_then_drops_connections() {
+    let lab = ssh_lab(&[("picky", "10.99.0.1")]);
+    lab.edit(Lab::SETTINGS, "timeout: 60", "timeout: 3");
+    drop(sshd(&lab, "10.99.0.1", "ed25519", "AuthorizedKeysFile none"));
+    // The sshd of the tests is too old to penalise a client, so this does it after one refusal.
+    lab.script("../gate", r#"mkdir ../refused 2>/dev/null && exec "$(command -v sshd)" -i -f ../10.99.0.1.conf"#);
+    lab.write("environments/lab/inventory/host_vars/picky.yml", "ansible_ssh_common_args: -o ProxyCommand=../gate\n");
+
+    lab.baobab("up lab --yes").exits(1).says("picky was not reached: key refused").says("check ssh.user and ssh.key");
+    // A run that has seen no refusal can only name the possibility.
+    lab.baobab("up lab --yes").exits(1).says("SSH is still starting").says("after refused logins");
+}
+
+#[test]
 fn a_key_that_changes_with_no_cause_stops_its_host_until_it_is_trusted() {
     let lab = ssh_lab(&[("one", "10.99.0.1"), ("two", "10.99.0.2")]);
     lab.remove("playbooks/bootstrap.yml");
