@@ -246,7 +246,7 @@ def test_a_lockout_is_undone_however_many_edits_led_to_it(
 
     lab.server.intercept = break_once_outside
     with lab.fails_cleanly("shut the controller out.*The edits were undone"):
-        lab.up(**REWORK | {"aliases": [WEB], "rules": [BLOCK_ALL, *many_rules("new")]})
+        lab.up(rules=[BLOCK_ALL, *many_rules("new")], dns_servers=["10.20.0.13"])
     assert not breaks
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from baobab_opnsense import run
 from opnsense_lab import WEB, Lab, rule
 from server import PRIVILEGES, TLS_NAME, make_certificates
 
@@ -55,7 +56,7 @@ def test_a_bad_alias_is_refused(lab: Lab, alias: dict[str, Any], message: str) -
         (rule(protocol="TCP", destination_port=[80, 443]), "not one port"),
         (rule(protocol="TCP", destination_port=0), "not one port"),
         (rule(protocol="TCP", destination_port=None), "destination_port: it is empty"),
-        (rule(interface=None), "'interface'"),
+        (rule(interface=None), "interface"),
         (rule(source=["10.0.0.1", "lan"]), "put addresses in an alias"),
         (rule(source=["lan", "opt1"], source_not=True), "needs a single target"),
         (rule(source="10.0.0.1", destination="fd00::1"), "one IP family"),
@@ -67,6 +68,19 @@ def test_a_bad_alias_is_refused(lab: Lab, alias: dict[str, Any], message: str) -
 def test_a_bad_rule_is_refused(lab: Lab, bad: dict[str, Any], message: str) -> None:
     with lab.refuses(message):
         lab.up(rules=[bad])
+
+
+@pytest.mark.parametrize("key", ["interface", "enabled", "protocol"])
+def test_an_empty_key_that_an_old_ansible_lets_through_is_refused(
+    lab: Lab, key: str, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    def run_with_it_empty(options: dict[str, Any], *, check: bool) -> run.Outcome:
+        options["rules"][0][key] = None
+        return run.run(options, check=check)
+
+    monkeypatch.setattr("opnsense_lab.run", run_with_it_empty)
+    with lab.refuses(f"rule web: {key}: it is empty"):
+        lab.up()
 
 
 @pytest.mark.parametrize(

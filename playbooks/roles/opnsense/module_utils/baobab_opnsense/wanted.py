@@ -158,6 +158,10 @@ def _ports(text: str, dash: str) -> str:
 
 
 def _rule(rule: Options, aliases: Mapping[str, str], owner: str) -> Entry:
+    # Ansible 2.14 lets a key with no value through, and no interface would mean all of them.
+    for key, value in rule.items():
+        if value is None and key not in ("ipprotocol", "description"):
+            raise OpnsenseError(f"{key}: it is empty; give it a value")
     protocol = "any" if rule["protocol"].lower() == "any" else rule["protocol"].upper()
     fields = {
         "description": describe(owner, rule["name"], rule["description"]),
