@@ -16,6 +16,7 @@ from typing import Any
 
 import ansible.template
 from ansible import constants as C
+from ansible import context
 from ansible.inventory.data import InventoryData
 from ansible.inventory.manager import InventoryManager
 from ansible.playbook import Playbook
@@ -77,11 +78,11 @@ def _tasks(blocks: Any) -> Iterator[Any]:
 def _words(error: BaseException) -> str:
     """An error's message and its place in a file, which Ansible 2.19 keeps apart."""
     cause: BaseException | None = error
-    context = ""
+    place = ""
     while cause:
-        context = getattr(cause, "_formatted_source_context", None) or context
+        place = getattr(cause, "_formatted_source_context", None) or place
         cause = cause.__cause__
-    return f"{error}\n{context}".strip()
+    return f"{error}\n{place}".strip()
 
 
 def _servers_roles(tasks: list[Any]) -> set[str]:
@@ -104,6 +105,15 @@ def _ssh_setting(option: str, variables: Any = None) -> Any:
     return C.config.get_config_value_and_origin(
         option, plugin_type="connection", plugin_name="ssh", variables=variables
     )
+
+
+def _users_ssh_setting(option: str) -> Any:
+    """Leaves out the command line: it is baobab's, and in Ansible 2.14 always has a timeout."""
+    arguments, context.CLIARGS = context.CLIARGS, {}
+    try:
+        return _ssh_setting(option)
+    finally:
+        context.CLIARGS = arguments
 
 
 class Inventory(InventoryManager):  # type: ignore[misc]
@@ -409,7 +419,7 @@ class Survey:
         hosts = {name: self.host(host, folders) for name, host in self.inventory.hosts.items()}
         settings = {name: C.config.get_config_value_and_origin(name) for name in SETTINGS}
         origins = settings | {
-            name.upper(): _ssh_setting(name) for name in ("pipelining", "timeout")
+            name.upper(): _users_ssh_setting(name) for name in ("pipelining", "timeout")
         }
         return {
             "ansible_version": __version__,
