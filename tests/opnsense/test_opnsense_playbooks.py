@@ -19,6 +19,7 @@ import pytest
 
 from fake_pf import ADDRESSES, Packet, passes
 from fake_schema import DEFAULTS
+from server import Server
 
 ROOT = Path(__file__).resolve().parents[2]
 NETWORKS = {"staging": "10.20.0", "production": "10.10.0"}
@@ -235,6 +236,17 @@ def test_an_environment_without_dns_gets_no_forwards_and_hand_kept_hosts_count(s
     state = site.state()
     assert "10.0.0.5\nfd00::5" in [alias["content"] for alias in state["live"]["alias"].values()]
     assert state["reloads"] == ["alias", "filter"]
+
+
+def test_a_warning_is_handed_to_baobab(server: Server, tmp_path: Path) -> None:
+    server.privileges.remove("page-diagnostics-logs-firewall-general")
+    details = {
+        key: str(getattr(server, key)) for key in ("url", "ca_file", "api_key", "api_secret")
+    }
+
+    output = Site(tmp_path, details).play("prepare", "staging", "--check")
+
+    assert re.search(r'"baobab_warnings": \[\s*"cannot tell whether pf accepts', output)
 
 
 def test_a_lab_without_a_firewall_is_not_stopped(site: Site) -> None:

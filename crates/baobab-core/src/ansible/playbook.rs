@@ -186,6 +186,9 @@ impl Ansible<'_> {
             let tasks = names::count(recap.changed.values().map(Vec::len).sum(), "task");
             reporter.changed(format!("{log}: {tasks} changed {}", names::list(recap.changed.keys())));
         }
+        for (host, text) in &recap.warnings {
+            reporter.warn(problem(format!("{host}: {text}")));
+        }
         reporter.interrupt.check()?;
         if let Some(listing) = listing.filter(|_| finished.code == 0) {
             reporter.text("listing", listing);

@@ -33,6 +33,10 @@ enum Report {
         task: String,
         text: String,
     },
+    Warning {
+        host: String,
+        text: String,
+    },
     /// A task ran once for the whole batch, or ended the play for some of it.
     Shared,
     /// This host's failure stops its batch, unless it is rescued.
@@ -87,6 +91,8 @@ pub struct Recap {
     /// By host, the tasks that changed something, with their diffs.
     pub changed: BTreeMap<String, Vec<(String, String)>>,
     diffs: BTreeMap<(String, String), String>,
+    /// What tasks asked baobab to pass on, each with its host.
+    pub warnings: Vec<(String, String)>,
     /// Each task's longest time on any host.
     pub seconds: BTreeMap<String, f64>,
 }
@@ -115,6 +121,7 @@ impl Recap {
                 }
             }
             Report::Diff { host, task, text } => *self.diffs.entry((host, task)).or_default() += &text,
+            Report::Warning { host, text } => self.warnings.push((host, text)),
             Report::Shared => self.spoken_for.extend(self.batch.iter().cloned()),
             Report::Fatal { host } => self.fatal.entry(self.batch.clone()).or_default().push(host),
             Report::Abort => self.cut_short.append(&mut self.batch),

@@ -72,6 +72,32 @@ fn a_host_has_succeeded_only_if_its_plays_ran_to_their_end() {
     lab.baobab("deploy lab -- --no-such-flag").exits(1).says("unrecognized arguments: --no-such-flag");
 }
 
+#[test]
+fn a_failed_loop_gives_the_words_of_its_own_failed_items() {
+    let lab = applied();
+    let looping = |items: &str, more: &str| {
+        format!("{{ raw: 'echo item-{{{{ item }}}} >&2; test {{{{ item }}}} = good', loop: [{items}], {more} }}")
+    };
+    let deploy = |tasks: String| lab.write(SITE, play("app1", &tasks)).baobab("deploy lab").exits(1);
+
+    let tasks = [looping("ignored", "ignore_errors: true"), looping("good, bad, worse", "name: Check each")];
+    deploy(tasks.join(", ")).says("item-bad").says("item-worse").lacks("item-good").lacks("item-ignored");
+    deploy(looping("hidden", "no_log: true")).says("no_log").lacks("item-hidden");
+
+    lab.write("environments/lab/inventory/manual.yml", "all:\n  hosts:\n    nas: { ansible_host: 10.99.0.5 }\n");
+    deploy(looping("good", "delegate_to: nas")).says("app1 unreachable").says("Network is unreachable");
+}
+
+#[test]
+fn a_warning_that_a_task_addresses_to_baobab_is_shown() {
+    let lab = applied();
+    let module = "#!/bin/sh\necho '{\"baobab_warnings\": [\"pf was not asked\"], \"warnings\": [\"chatter\"]}'\n";
+    lab.write("playbooks/library/wary", module).write(SITE, play("app1", "wary: {}"));
+
+    assert_eq!(lab.json("deploy lab").ok().first("warning")["message"], "app1: pf was not asked");
+    lab.baobab("deploy lab").ok().says("pf was not asked").lacks("chatter");
+}
+
 /// The settings as a play sees them.
 fn settings_seen(lab: &Lab, run: impl FnOnce() -> crate::harness::Run) -> BTreeMap<String, Value> {
     let names = "['DEFAULT_FORKS', 'DEFAULT_TIMEOUT', 'DEFAULT_STRATEGY', 'ANSIBLE_PIPELINING', 'HOST_KEY_CHECKING']";
@@ -108,6 +134,23 @@ fn the_users_own_settings_and_callbacks_win_or_are_merged() {
         "DEFAULT_STRATEGY": "free", "ANSIBLE_PIPELINING": false, "HOST_KEY_CHECKING": true,
     });
     assert_eq!(Value::from_iter(seen), expected);
+}
+
+#[test]
+fn a_default_of_ansibles_command_line_is_not_the_users_own_setting() {
+    let mut lab = applied();
+    // As in ansible-core 2.14, where --timeout always has a value.
+    let real = lab.sh("command -v ansible-playbook").ok().stdout;
+    lab.script(
+        "../bin/ansible-playbook",
+        &format!(r#"exec {} --timeout "${{ANSIBLE_TIMEOUT:-10}}" "$@""#, real.trim()),
+    );
+    let path = lab.sh("echo $PATH").stdout;
+    lab.set_env("PATH", format!("{}:{}", lab.path("../bin").display(), path.trim()));
+
+    assert_eq!(settings_seen(&lab, || lab.baobab("deploy lab"))["DEFAULT_TIMEOUT"], 30);
+    lab.write("ansible.cfg", "[defaults]\ntimeout = 20\n");
+    assert_eq!(settings_seen(&lab, || lab.baobab("deploy lab"))["DEFAULT_TIMEOUT"], 20);
 }
 
 #[test]
@@ -165,10 +208,10 @@ fn ansible_is_asked_again_exactly_when_its_answer_may_differ() {
     assert_eq!(planned(), r#"["dns1","nas"]"#);
 
     lab.write("more/roles/web/meta/main.yml", "dependencies: [base]\n");
-    lab.baobab("plan lab").exits(1).says("the role 'base' was not found");
+    lab.baobab("plan lab").exits(1).says("role 'base' was not found");
     lab.write("shelf/base/tasks/main.yml", "- ping:\n").write("ansible.cfg", "[defaults]\nroles_path = shelf\n");
     planned();
-    lab.remove("ansible.cfg").baobab("plan lab").exits(1).says("the role 'base' was not found");
+    lab.remove("ansible.cfg").baobab("plan lab").exits(1).says("role 'base' was not found");
 
     lab.remove("more/roles/web/meta").write("more/targets.yml", "target: \"{{ lookup('env', 'TARGET') }}\"\n");
     for host in ["app1", "nas"] {

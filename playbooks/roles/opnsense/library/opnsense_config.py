@@ -22,6 +22,11 @@ reloaded:
   returned: success
   type: list
   elements: str
+baobab_warnings:
+  description: The warnings once more, for baobab to show.
+  returned: success
+  type: list
+  elements: str
 """
 
 # Mitogen doesn't follow relative imports, and sends only the files that are named here.
@@ -51,6 +56,7 @@ def main() -> None:
             changed=outcome.changed,
             changes=[str(change) for change in outcome.changes],
             reloaded=sorted(outcome.reloaded),
+            baobab_warnings=outcome.warnings,
             diff=outcome.diff(),
         )
 

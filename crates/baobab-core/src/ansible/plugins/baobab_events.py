@@ -24,11 +24,10 @@ def _items(outcome: Any) -> list[Any]:
     return [item for item in results if hasattr(item, "get")] if isinstance(results, list) else []
 
 
-def _last_words(outcome: Any) -> str:
+def _last_words(outcome: Any, failed_items: list[Any]) -> str:
     """What a failed task said. With no_log, Ansible has already left only `censored`."""
-    items = [item for item in _items(outcome) if item.get("failed") or item.get("unreachable")]
     words = []
-    for source in items[:3] or [outcome]:
+    for source in failed_items[:3] or [outcome]:
         keys = ["censored", "msg", "stderr" if source.get("stderr") else "stdout", "module_stderr"]
         words += [str(source[key]).strip()[-LONGEST:] for key in keys if source.get(key)]
     return "\n".join(words)
@@ -46,6 +45,8 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         self._path = os.environ.pop("BAOBAB_EVENTS", None)
         self._stale = os.environ.pop("BAOBAB_STALE_FACTS", None)
         self._began: dict[str, float] = {}
+        # By host. From Ansible 2.21 a loop's result doesn't say which of its items failed.
+        self._failed_items: dict[str, list[Any]] = {}
 
     def _emit(self, kind: str, **fields: Any) -> None:
         if self._path:
@@ -55,6 +56,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def _result(self, result: Any, status: str) -> None:
         host, outcome = _part(result, "host").get_name(), _part(result, "result")
         task = _part(result, "task")
+        failed_items = self._failed_items.pop(host, [])
         # Such a failure stops the whole batch, and Ansible 2.19 tells callbacks nothing of that.
         if status in ("failed", "unreachable") and (task.any_errors_fatal or task.run_once):
             self._emit("fatal", host=host)
@@ -64,7 +66,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             delegate=task.delegate_to and str(task.delegate_to),
             task=task.get_name(),
             status="changed" if status == "ok" and outcome.get("changed") else status,
-            words=_last_words(outcome) if status in ("failed", "unreachable") else "",
+            words=_last_words(outcome, failed_items) if status in ("failed", "unreachable") else "",
             seconds=time.monotonic() - self._began.get(host, time.monotonic()),
         )
 
@@ -94,9 +96,17 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
     def v2_runner_on_ok(self, result: Any) -> None:
         self._result(result, "ok")
+        # Ansible's own warnings stay in the log, since most are the same on every host and run.
+        warnings = _part(result, "result").get("baobab_warnings")
+        for text in warnings if isinstance(warnings, list) else []:
+            self._emit("warning", host=_part(result, "host").get_name(), text=str(text)[:LONGEST])
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
         self._result(result, "ignored" if ignore_errors else "failed")
+
+    def v2_runner_item_on_failed(self, result: Any) -> None:
+        host = _part(result, "host").get_name()
+        self._failed_items.setdefault(host, []).append(dict(_part(result, "result")))
 
     def v2_runner_on_unreachable(self, result: Any) -> None:
         self._result(result, "unreachable")
