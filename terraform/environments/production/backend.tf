@@ -4,6 +4,8 @@
 # TF_HTTP_USERNAME and TF_HTTP_PASSWORD in the environment or under `secrets`. The paths are those
 # of Gitea 1.26 or later; Forgejo may have no such endpoint. See docs/state.md.
 #
+# OWNER must be a private user or organisation. Anyone can read a public one's states.
+#
 # terraform {
 #   backend "http" {
 #     address        = "https://git.example/api/packages/OWNER/terraform/state/production"

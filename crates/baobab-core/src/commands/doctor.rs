@@ -18,6 +18,7 @@ use crate::reporter::Reporter;
 use crate::request::Scope;
 use crate::session::Session;
 use crate::stacks::planning;
+use crate::terraform::{Root, State};
 use crate::{ansible, terraform};
 
 struct Doctor<'a> {
@@ -104,7 +105,10 @@ impl Doctor<'_> {
         let ssh =
             env.lab.tool("ssh").ok_or_else(|| problem("can't find ssh").hint("apt install openssh-client").into());
         let mut has_all = true;
-        for (binary, flag) in [(terraform::binary(env), "-version"), (ssh, "-V")] {
+        let any_will_do: fn(&str) -> (Verdict, Problem) = |version| (Verdict::Ok, problem(version));
+        for (binary, flag, judge) in
+            [(terraform::binary(env), "-version", terraform::judge_version as _), (ssh, "-V", any_will_do)]
+        {
             let version = async |binary: PathBuf| {
                 let ran = session.runner.capture(&Cmd::new(&binary).arg(flag).env("CHECKPOINT_DISABLE", "1")).await?;
                 let said = format!("{}{}", ran.stdout, ran.stderr);
@@ -116,7 +120,10 @@ impl Doctor<'_> {
                     .to_string())
             };
             match self.passed("tools", async { version(binary?).await }.await)? {
-                Some(version) => self.say("tools", Verdict::Ok, problem(version)),
+                Some(version) => {
+                    let (verdict, finding) = judge(&version);
+                    self.say("tools", verdict, finding);
+                }
                 None => has_all = false,
             }
         }
@@ -177,6 +184,25 @@ impl Doctor<'_> {
         Ok(true)
     }
 
+    /// Fails if what looked like an empty state is a server with no endpoint.
+    async fn state(&self, root: &Root<'_>, state: &State) -> Result<()> {
+        let about = format!("{} holds {}", root.backend.place(), count(state.objects.len(), "resource"));
+        if root.backend.kind == "local" && root.env.platform.kind != PlatformKind::Sandbox {
+            let alone = problem(format!("{about}, and has no copy off this machine"));
+            self.say("state", Verdict::Warning, alone.hint("back it up, or use a remote backend"));
+        } else if root.may_lack_endpoint(state) && !root.prove_endpoint().await? {
+            let unproven = problem(format!("{about}; whether the server can store a state was not checked"));
+            self.say("state", Verdict::Skipped, unproven.hint("`baobab up` finds out before it makes anything"));
+        } else {
+            self.say("state", Verdict::Ok, problem(about));
+        }
+        if root.backend.kind == "http" {
+            let (verdict, finding) = root.exposure(state).await?;
+            self.say("state", verdict, finding);
+        }
+        Ok(())
+    }
+
     /// Reads each state and makes a plan that takes no lock. Gives what that plan needs of the platform.
     async fn terraform(&self, session: &Session<'_>) -> Result<Option<Needs>> {
         let scope = Scope::default();
@@ -185,17 +211,12 @@ impl Doctor<'_> {
         if self.passed("state", stacks.read_states(|_| true).await)?.is_none() {
             return Ok(None);
         }
+        let mut has_states = true;
         for (root, state) in stacks.runs.iter().filter_map(|run| Some((&run.root, run.state()?))) {
-            let about = format!("{} holds {}", root.backend.place(), count(state.objects.len(), "resource"));
-            match root.backend.kind == "local" && session.env.platform.kind != PlatformKind::Sandbox {
-                true => self.say(
-                    "state",
-                    Verdict::Warning,
-                    problem(format!("{about}, and has no copy off this machine"))
-                        .hint("back it up, or use a remote backend"),
-                ),
-                false => self.say("state", Verdict::Ok, problem(about)),
-            }
+            has_states &= self.passed("state", self.state(root, state).await)?.is_some();
+        }
+        if !has_states {
+            return Ok(None);
         }
         self.passed("state", planner::judge_states(&stacks, &Purpose::Up, &scope))?;
         stacks.runs.iter_mut().for_each(|run| run.mode.offline = true);

@@ -53,10 +53,13 @@ async fn examine(stacks: &mut Stacks<'_>, typed: &Arguments, scope: &Scope, step
         Err(error) if step.mends => drop(error.unless_interrupted()?),
         Err(error) => return Err(error),
     }
-    if step.applies
-        && plan_file.is_none()
-        && stacks.run(&step.stack).state().is_some_and(|state| !state.id.lineage.is_empty())
-    {
+    let run = stacks.run(&step.stack);
+    let applied_to = run.state().filter(|_| step.applies && plan_file.is_none());
+    // With -lock=false, Terraform would not ask.
+    if applied_to.is_some_and(|state| run.root.may_lack_endpoint(state)) {
+        run.root.prove_endpoint().await?;
+    }
+    if applied_to.is_some_and(|state| !state.id.lineage.is_empty() || run.root.may_be_unwritable(state)) {
         let evidence = evidence::of(stacks, scope)?;
         open::make_fit(stacks, &evidence).await?;
     }

@@ -41,7 +41,7 @@ async fn plan(stacks: &Stacks<'_>, stack: &str, scope: &Scope) -> Result<Option<
     }
     let moved = problem(format!("the backend of {} has changed", from.root))
         .with([format!("from  {}", from.place), format!("to    {to}")]);
-    if !run.root.state_at(&run.root.backend).await?.is_empty() {
+    if !run.root.is_vacant().await? {
         if old == Backend::implied(&session.env.lab, &run.root.stack.dir) && !run.root.backend.by_flag {
             let both = moved.at("both hold a state");
             return Err(both.hint("see which is current, and move the other out of the way").refusal());
@@ -50,9 +50,18 @@ async fn plan(stacks: &Stacks<'_>, stack: &str, scope: &Scope) -> Result<Option<
         session.reporter.warn(moved.hint(hint));
         return Ok(None);
     }
+    let by_hand = run.root.by_hand("init -migrate-state");
+    if run.root.only_root_can_write_state() {
+        let encrypted = moved.at("the root encrypts its state, so only OpenTofu itself can move it");
+        return Err(encrypted.hint(format!("run `{by_hand}`")).refusal());
+    }
     let state = behind.map_err(|error| {
         let unread = moved.at("the new place is empty, and the old one can't be read:").at(error.words());
-        unread.hint("mend the old one to move the state, or pass --start-afresh to go on with none").refusal()
+        let hint = format!(
+            "mend the old one to move the state, or try `{by_hand}`, which has its keys; \
+             --start-afresh goes on with no state"
+        );
+        unread.hint(hint).refusal()
     })?;
     let step = Step::Migrate(Box::new(Migrate { from, to, resources: state.objects.len() }));
     Ok(Some(Plan::new(Purpose::Migrate, evidence, vec![step])))

@@ -182,7 +182,7 @@ fn terraform_files(stacks: &Stacks<'_>) -> BTreeMap<String, String> {
     let sources = roots.clone().flat_map(|root| &root.source.folders).flat_map(|folder| match *folder == lab.root {
         true => files::entries(folder)
             .into_iter()
-            .filter(|path| files::name_of(path).contains(".tf") && path.is_file())
+            .filter(|path| [".tf", ".tofu"].iter().any(|end| files::name_of(path).contains(end)) && path.is_file())
             .collect(),
         false => vec![folder.clone()],
     });

@@ -16,14 +16,26 @@ use crate::files;
 use crate::process::{Cmd, Runner};
 
 /// Secrets that tools read from the environment, whether or not the settings name them.
-const AMBIENT: [&str; 7] = [
+const AMBIENT: [&str; 19] = [
     "TF_HTTP_PASSWORD",
+    "TF_HTTP_CLIENT_PRIVATE_KEY_PEM",
     "PROXMOX_VE_API_TOKEN",
     "PROXMOX_VE_PASSWORD",
     "PROXMOX_VE_SSH_PASSWORD",
     "OPNSENSE_API_KEY",
     "OPNSENSE_API_SECRET",
     "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_SSE_CUSTOMER_KEY",
+    "ARM_ACCESS_KEY",
+    "ARM_CLIENT_SECRET",
+    "ARM_SAS_TOKEN",
+    "GOOGLE_CREDENTIALS",
+    "GOOGLE_BACKEND_CREDENTIALS",
+    "GOOGLE_ENCRYPTION_KEY",
+    "CONSUL_HTTP_TOKEN",
+    "PG_CONN_STR",
+    "PGPASSWORD",
 ];
 const PASSWORD_VARIABLE: &str = "BAOBAB_VAULT_PASSWORD";
 

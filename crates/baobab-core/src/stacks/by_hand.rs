@@ -20,7 +20,7 @@ pub async fn run(stacks: &Stacks<'_>, permit: &Permit<'_, ByHand>) -> Result<i32
     let (session, run, typed) = (stacks.session, stacks.run(&permit.stack), Arguments::parse(&permit.args));
     let inputs = inputs(stacks, run, &typed)?;
     if !typed.changes_state() {
-        return run.root.pass_through(permit, &inputs).await;
+        return run.root.pass_through(permit, &inputs, None).await;
     }
     let before = run.state();
     if let Some(before) = before {
@@ -30,7 +30,7 @@ pub async fn run(stacks: &Stacks<'_>, permit: &Permit<'_, ByHand>) -> Result<i32
         let step = journal::ByHand { before: before.standing().machines, applies, imports };
         session.record(|journal| journal.by_hand.insert(permit.stack.clone(), step))?;
     }
-    let code = run.root.pass_through(permit, &inputs).await?;
+    let code = run.root.pass_through(permit, &inputs, before).await?;
     // Where the state can't be read now, the next run that can read it settles this.
     let Ok(mut after) = run.root.state_left().await else { return Ok(code) };
     if let Some(before) = before {

@@ -95,7 +95,7 @@ impl Root<'_> {
             .args(["apply", "-input=false", "-json"])
             .args(self.state_flag())
             .envs(self.default_variables(true));
-        if self.source.variables.values().any(|variable| variable.ephemeral) {
+        if self.source.reads_variables_early || self.source.variables.values().any(|variable| variable.ephemeral) {
             cmd = cmd.args(self.variable_args(inputs, folder.path())?);
         }
         let cmd = cmd.args(one_at_a_time.then_some("-parallelism=1")).arg(self.plan_file());

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::backend::LOCATING;
+use super::tool::Dialect;
 
 const LOOKING: [&str; 17] = [
     "",
@@ -22,6 +23,22 @@ const LOOKING: [&str; 17] = [
     "state pull",
     "workspace list",
     "workspace show",
+];
+/// As of 1.15. Its other subcommands refuse `-var-file`, where OpenTofu's all need it for the state's key.
+const TERRAFORM_LOADS_ROOT: [&str; 13] = [
+    "init",
+    "get",
+    "show",
+    "validate",
+    "graph",
+    "modules",
+    "apply",
+    "taint",
+    "state mv",
+    "state rm",
+    "state pull",
+    "state push",
+    "state replace-provider",
 ];
 const STATE_FLAGS: [&str; 4] = ["state", "state-out", "backup", "backup-out"];
 
@@ -108,6 +125,22 @@ impl Arguments {
         self.last_file(root).filter(|_| self.is(&["apply"]))
     }
 
+    /// The file that it would push whatever its serial. Without `-force`, Terraform must judge the serial as it is.
+    pub fn forced_state(&self, root: &Path) -> Option<PathBuf> {
+        let is_forced = self.words.iter().any(|word| ["-force", "--force", "-force=true"].contains(&word.as_str()));
+        self.last_file(root).filter(|_| is_forced && self.is(&["state push"]))
+    }
+
+    /// It loads the root, and takes `-var-file` for that right after its name.
+    pub(super) fn takes_early_variables(&self, dialect: Dialect) -> bool {
+        match dialect {
+            // What follows it is a subcommand of its own.
+            _ if self.is(&["providers"]) => self.words[self.head..].iter().all(|word| word.starts_with('-')),
+            Dialect::Terraform => self.is(&TERRAFORM_LOADS_ROOT),
+            Dialect::OpenTofu => !self.is(&["", "fmt", "version", "login", "logout", "metadata", "state", "workspace"]),
+        }
+    }
+
     /// The files that it names as states.
     pub fn state_files(&self, root: &Path) -> Vec<PathBuf> {
         let pushed = self.last_file(root).filter(|_| self.is(&["state push"]));
@@ -135,6 +168,23 @@ mod tests {
         }
         for line in ["plan -destroy", "state list", "'' state list", "init -upgrade", "-version", "output vms", "''"] {
             assert!(!parse(line).changes_state(), "{line}");
+        }
+    }
+
+    #[test]
+    fn variable_files_go_only_where_the_tool_takes_them() {
+        let table = [
+            ("state pull", true, true),
+            ("providers", true, true),
+            ("state list", false, true),
+            ("output vms", false, true),
+            ("force-unlock id", false, true),
+            ("providers lock", false, false),
+            ("fmt", false, false),
+        ];
+        for (line, terraform, opentofu) in table {
+            let takes = |dialect| parse(line).takes_early_variables(dialect);
+            assert_eq!((takes(Dialect::Terraform), takes(Dialect::OpenTofu)), (terraform, opentofu), "{line}");
         }
     }
 

@@ -1,16 +1,14 @@
-//! Where a stack's state is kept, what could make it the wrong one, and what a backend's errors mean.
+//! Where a stack's state is kept.
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Root, Source};
+use super::Source;
+use super::tool::Dialect;
 use crate::config::{Environment, Lab, Stack};
-use crate::error::{Error, Kind, Result, problem};
-use crate::event::Problem;
 use crate::files;
-use crate::machine::proxmox;
 
 /// The keys, across backends, that say which state is meant rather than how to get at it.
 pub(super) const LOCATING: [&str; 16] = [
@@ -31,8 +29,31 @@ pub(super) const LOCATING: [&str; 16] = [
     "organization",
     "workspaces",
 ];
-const CREDENTIALS: [&str; 7] =
-    ["password", "secret_key", "token", "access_token", "conn_str", "client_secret", "sas_token"];
+/// The keys, across backends and at any depth, that hold a secret.
+const CREDENTIALS: [&str; 22] = [
+    "password",
+    "secret_key",
+    "token",
+    "access_token",
+    "conn_str",
+    "client_secret",
+    "sas_token",
+    "access_key",
+    "credentials",
+    "encryption_key",
+    "sse_customer_key",
+    "web_identity_token",
+    "client_private_key_pem",
+    "headers",
+    "client_key",
+    "client_certificate",
+    "client_certificate_password",
+    "oidc_token",
+    "oidc_request_token",
+    "http_auth",
+    "secret_id",
+    "security_token",
+];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Backend {
@@ -114,7 +135,7 @@ impl Backend {
     }
 
     /// Whether `other` says anything against being this backend. It may leave out what the environment gave.
-    fn contradicts(&self, other: &Self) -> bool {
+    pub(super) fn contradicts(&self, other: &Self) -> bool {
         let differs = |key: &&str| {
             other.config.get(*key).is_some_and(|theirs| theirs.is_string() && self.config.get(*key) != Some(theirs))
         };
@@ -122,18 +143,50 @@ impl Backend {
     }
 
     pub fn credentials(&self) -> impl Iterator<Item = &str> {
-        let texts = self.config.iter().filter_map(|(key, value)| Some((key, value.as_str()?)));
-        texts.filter_map(|(key, text)| match CREDENTIALS.contains(&key.as_str()) {
-            true => Some(text),
-            false => Some(url_credentials(text)?.split_once(':')?.1),
-        })
+        secrets_in(&self.config, false).into_iter()
     }
 
     pub fn without_credentials(&self) -> Self {
+        // A database's address is both its secret and its place.
+        let is_kept = |key: &str, value: &Value| {
+            let holds_secret = value.as_object().is_some_and(|inner| !secrets_in(inner, false).is_empty());
+            LOCATING.contains(&key) || !(CREDENTIALS.contains(&key) || holds_secret)
+        };
         let mut config = self.config.clone();
-        config.retain(|key, _| key == "conn_str" || !CREDENTIALS.contains(&key.as_str()));
+        config.retain(|key, value| is_kept(key, value));
         Self { config, ..self.clone() }
     }
+
+    /// One of an HTTP backend's addresses with no login in it. None if it has a query, which may be one.
+    pub(super) fn open_address(&self, key: &str) -> Option<String> {
+        self.config.get(key)?.as_str().filter(|address| !address.contains('?')).map(without_url_secrets)
+    }
+
+    /// An HTTP backend as someone would set it up who knows only its address.
+    pub(super) fn for_stranger(&self) -> Option<Self> {
+        let mut config = self.config.clone();
+        config.retain(|key, _| ["skip_cert_verification", "client_ca_certificate_pem"].contains(&key.as_str()));
+        config.insert("address".into(), self.open_address("address")?.into());
+        Some(Self { config, ..self.clone() })
+    }
+}
+
+fn secrets_in(config: &Map<String, Value>, all_secret: bool) -> Vec<&str> {
+    let mut found = Vec::new();
+    for (key, value) in config {
+        let is_secret = all_secret || CREDENTIALS.contains(&key.as_str());
+        match value {
+            Value::Object(inner) => found.extend(secrets_in(inner, is_secret)),
+            Value::String(text) if is_secret => found.push(text.as_str()),
+            Value::String(text) => found.extend(url_password(text)),
+            _ => {}
+        }
+    }
+    found
+}
+
+fn url_password(url: &str) -> Option<&str> {
+    Some(url_credentials(url)?.split_once(':')?.1)
 }
 
 /// A URL's query may hold a token, and may also be all that tells two states apart.
@@ -152,120 +205,46 @@ fn url_credentials(url: &str) -> Option<&str> {
 
 /// Every stack's backend in an environment, as far as its files tell.
 pub fn all_of(env: &Environment) -> Vec<(&Stack, Backend)> {
-    env.stacks
-        .iter()
-        .map(|stack| (stack, Backend::of(env, stack, &Source::interface_of(&stack.dir), &|_| None)))
-        .collect()
+    let dialect = Dialect::of(env);
+    let backend = |stack: &Stack| Backend::of(env, stack, &Source::interface_of(&stack.dir, dialect), &|_| None);
+    env.stacks.iter().map(|stack| (stack, backend(stack))).collect()
 }
 
-impl Root<'_> {
-    /// Refuses whatever would have Terraform work on another state than the one that the settings name.
-    /// `beside` are the backends of the other stacks that have this root.
-    pub fn check_backend(&self, beside: &[&Backend]) -> Result<()> {
-        let (lab, dir) = (&self.env.lab, &self.stack.dir);
-        let refuse = |message: String, hint: &str| Err(problem(message).at(self.place()).hint(hint).refusal());
-        if self.source.backend.is_none() && self.stack.backend.keys().any(|key| key != "path") {
-            let ignored =
-                problem(format!("{} has no backend block, so its backend settings would be ignored", self.place()));
-            return Err(ignored.hint(r#"add terraform { backend "KIND" {} } to it"#).into());
-        }
-        let selected = std::env::var("TF_WORKSPACE").ok().filter(|name| !name.is_empty());
-        if let Some(name) = selected {
-            return refuse(
-                format!("TF_WORKSPACE is set to {name}"),
-                "unset it: each environment has a state of its own",
-            );
-        }
-        let selected = |data: PathBuf| {
-            std::fs::read_to_string(data.join("environment")).ok().filter(|name| name.trim() != "default")
-        };
-        let has_own_state = !self.stack.backend.is_empty();
-        let by_hand = selected(dir.join(".terraform")).filter(|_| !has_own_state);
-        let kept = files::entries(&dir.join("terraform.tfstate.d"))
-            .into_iter()
-            .find(|path| path.join("terraform.tfstate").exists());
-        let kept =
-            kept.filter(|_| !has_own_state && self.backend.kind == "local").map(|path| files::name_of(&path).into());
-        if let Some(name) = selected(self.home.join("data")).or(by_hand).or(kept) {
-            let hint = "baobab uses no workspaces; point the stack's backend at that state, as in \
-                        backend: { path: \"terraform.tfstate.d/{env}/terraform.tfstate\" }";
-            return refuse(format!("this root uses the workspace {}", name.trim()), hint);
-        }
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
 
-        let is_ours = |recorded: &Backend| {
-            let mut known = beside.iter().copied().chain([&self.backend]);
-            known.any(|backend| !backend.contradicts(recorded))
-                || self.last_backend().ok().flatten().is_some_and(|last| !last.contradicts(recorded))
-        };
-        if let Some(recorded) = Backend::recorded_in(lab, dir).filter(|recorded| !is_ours(recorded)) {
-            let hint = "copy its -backend-config values to the stack's backend setting; if it is outdated, remove that .terraform/";
-            return refuse(
-                format!(
-                    "this root was initialised for {}, but baobab would use {}",
-                    recorded.place(),
-                    self.backend.place()
-                ),
-                hint,
-            );
-        }
-        Ok(())
+    use super::*;
+
+    fn backend(kind: &str, config: Value) -> Backend {
+        Backend { kind: kind.into(), config: config.as_object().unwrap().clone(), by_flag: false }
     }
 
-    /// Terraform leaves this file, readable by all, when it could not save the state.
-    pub fn unsaved_state(&self) -> Option<Problem> {
-        use std::os::unix::fs::PermissionsExt;
-        let file = Some(self.stack.dir.join("errored.tfstate")).filter(|file| file.exists())?;
-        std::fs::set_permissions(&file, std::fs::Permissions::from_mode(0o600)).ok();
-        let unsaved = problem("Terraform could not save its state; the only current copy is this file")
-            .at(self.env.lab.show(&file));
-        Some(unsaved.hint(format!(
-            "mend the backend, run `{}`, then remove the file",
-            self.by_hand("state push errored.tfstate")
-        )))
+    #[test]
+    fn every_backends_secrets_are_masked_and_none_is_remembered() {
+        let table = [
+            ("azurerm", json!({ "access_key": "marker" })),
+            ("gcs", json!({ "credentials": "marker" })),
+            ("gcs", json!({ "encryption_key": "marker" })),
+            ("s3", json!({ "sse_customer_key": "marker" })),
+            ("s3", json!({ "assume_role_with_web_identity": { "role_arn": "a", "web_identity_token": "marker" } })),
+            ("http", json!({ "client_private_key_pem": "marker" })),
+            ("http", json!({ "headers": { "X-Token": "marker" } })),
+            ("kubernetes", json!({ "client_key": "marker" })),
+            ("consul", json!({ "http_auth": "marker" })),
+        ];
+        for (kind, config) in table {
+            let backend = backend(kind, config);
+            assert_eq!(backend.credentials().collect::<Vec<_>>(), ["marker"], "{backend:?}");
+            assert!(!format!("{:?}", backend.without_credentials()).contains("marker"), "{backend:?}");
+        }
     }
 
-    /// Tells a missing endpoint, bad credentials and a held lock apart, and adds advice to Proxmox's errors.
-    pub(super) fn diagnose(&self, error: Error) -> Error {
-        const STAY_LOCAL: &str = "To stay on local state, comment the backend block out again";
-        let uses_proxmox = self.source.resource_types.iter().any(|kind| kind.starts_with("proxmox"));
-        let error = if uses_proxmox { proxmox::advise(error) } else { error };
-        let (words, place) = (error.words(), self.backend.place());
-        let has = |texts: &[&str]| texts.iter().any(|text| words.contains(text));
-        if let Some(unsaved) = self.unsaved_state() {
-            return Error { problems: error.problems.into_iter().chain([unsaved]).collect(), ..error };
-        }
-        if let Some((_, holder)) = words.split_once("state already locked: ID=") {
-            // The "Lock Info" that follows is the caller's own, and would mislead.
-            let id = holder.split(' ').next().unwrap_or_default();
-            let hint = format!("wait for that run; if it is dead, `{}`", self.by_hand(&format!("force-unlock {id}")));
-            return problem(format!("the state is locked by another run, with the lock {id}"))
-                .at(place)
-                .hint(hint)
-                .refusal();
-        }
-        if self.backend.kind != "http" {
-            return match has(&["Error acquiring the state lock"]) && has(&["Lock Info", "temporarily unavailable"]) {
-                true => Error {
-                    kind: Kind::Refused,
-                    ..error.explained("the state is locked by another run", "wait for it to end")
-                },
-                false => error,
-            };
-        }
-        if has(&["endpoint requires auth", "endpoint invalid auth"]) {
-            let hint = format!("check TF_HTTP_USERNAME and TF_HTTP_PASSWORD. {STAY_LOCAL}");
-            error.explained(format!("the state server refused the credentials ({place})"), hint)
-        } else if has(&["response code 404", "response code 405", "HTTP error: 404", "HTTP error: 405"]) {
-            let hint = format!(
-                "check the address and lock methods; Forgejo may have no such endpoint, Gitea has from 1.26. {STAY_LOCAL}"
-            );
-            error.explained(format!("the server has no state endpoint there ({place})"), hint)
-        } else if has(&["Failed to get state", "Failed to lock", "HTTP remote state", "Error acquiring the state lock"])
-        {
-            let hint = format!("check that it runs; `baobab deploy` and `baobab ssh` work without it. {STAY_LOCAL}");
-            error.explained(format!("the state server can't be used ({place})"), hint)
-        } else {
-            error
-        }
+    #[test]
+    fn a_stranger_gets_the_address_and_no_way_to_log_in() {
+        let ours = json!({ "address": "https://me:pw@git/s", "username": "me", "skip_cert_verification": true });
+        let theirs = json!({ "address": "https://git/s", "skip_cert_verification": true });
+        assert_eq!(backend("http", ours).for_stranger(), Some(backend("http", theirs)));
+        assert_eq!(backend("http", json!({ "address": "https://git/s?token=t" })).for_stranger(), None);
     }
 }

@@ -42,7 +42,8 @@ impl Root<'_> {
         let folder = self.runner.folder("init")?;
         let (cache, _lock) = self.plugin_cache().await?;
         let cmd = self.cmd().args(["init", "-input=false", "-no-color"]).env("TF_PLUGIN_CACHE_DIR", cache);
-        let cmd = cmd.args(self.backend_args(folder.path())?).envs(self.default_variables(false));
+        let cmd = cmd.args(self.backend_args(folder.path())?).args(self.early_variable_args());
+        let cmd = cmd.envs(self.default_variables(false));
         self.runner.run(&cmd, &self.step_name("init")).await.map_err(|error| self.diagnose(error))?;
         self.remember_backend()?;
         files::write_private(&self.home.join("init-stamp"), self.fingerprint())?;

@@ -6,36 +6,39 @@
 use serde_json::json;
 
 use super::backend::Backend;
-use super::{Root, State};
+use super::bare::Bare;
+use super::state::with_serial_from;
+use super::{Root, State, encryption};
 use crate::error::{Result, problem};
+use crate::event::Verdict;
 use crate::files;
 use crate::plan::{Migrate, Permit};
 
 impl Root<'_> {
-    /// Runs `terraform state ARGS` on a backend, and gives what it printed.
-    async fn state_command(&self, backend: &Backend, args: &[&str], input: &str) -> Result<String> {
-        let folder = self.runner.folder("backend")?;
-        let block = json!({ "terraform": { "backend": { &backend.kind: backend.config } } });
-        files::write_private(&folder.path().join("backend.tf.json"), block.to_string())?;
-        files::write_private(&folder.path().join("input"), input)?;
-        let cmd = self.cmd().dir(folder.path()).env("TF_DATA_DIR", folder.path().join("data"));
-        let init = self.runner.capture(&cmd.clone().args(["init", "-input=false", "-no-color"])).await?;
-        init.or_fail(&format!("opening {}", backend.place())).map_err(|error| self.diagnose(error))?;
-        let output = self.runner.capture(&cmd.arg("state").args(args)).await?;
-        output.or_fail(&format!("state {} on {}", args[0], backend.place())).map_err(|error| self.diagnose(error))
-    }
-
     pub async fn state_at(&self, backend: &Backend) -> Result<State> {
         match backend.local_file(&self.env.lab) {
             Some(file) => State::read(&file),
-            None => State::parse(self.state_command(backend, &["pull", "-no-color"], "").await?),
+            None => State::parse(Bare::open(self, backend, &[]).await?.pull().await?),
         }
     }
 
-    async fn push(&self, text: &str) -> Result<()> {
+    /// Whether the backend that the files name holds nothing yet, and so could take a state.
+    pub async fn is_vacant(&self) -> Result<bool> {
+        let state = match self.state_at(&self.backend).await {
+            Err(error) if encryption::is_about_encrypted_state(&error) => return Ok(false),
+            state => state?,
+        };
+        if self.may_lack_endpoint(&state) {
+            self.prove_endpoint().await?;
+        }
+        Ok(state.is_empty())
+    }
+
+    /// Writes `text` in the place of `there`, before the root is initialised for its backend.
+    async fn push(&self, text: &str, there: &State) -> Result<()> {
         match self.backend.local_file(&self.env.lab) {
             Some(file) => files::write_private(&file, text),
-            None => self.state_command(&self.backend, &["push", "-no-color", "-force", "input"], text).await.map(drop),
+            None => Bare::open(self, &self.backend, &[]).await?.push(&with_serial_from(text, there)?).await,
         }
     }
 
@@ -51,17 +54,17 @@ impl Root<'_> {
         let failed = |why: &str| problem(why).with([format!("from  {from}"), format!("to    {to}")]);
         let changed = || failed("a state has changed since consent to its move").hint("run this again").refusal();
         let old = self.former_backend()?.filter(|old| old.place() == *from).ok_or_else(changed)?;
-        let state = self.state_at(&old).await?;
+        let (state, there) = (self.state_at(&old).await?, self.state_at(&self.backend).await?);
         let is_as_judged = permit.from.seen.as_ref().is_some_and(|seen| seen.lineage == state.id.lineage);
-        if !is_as_judged || !self.state_at(&self.backend).await?.is_empty() {
+        if !is_as_judged || !there.is_empty() {
             return Err(changed());
         }
         self.keep_copy(&state)?;
-        self.push(&state.text).await?;
+        self.push(&state.text, &there).await?;
         let mut moved = self.state_at(&self.backend).await?;
         // Terraform gives the first state at a remote place a new lineage, and keeps that of the second.
         if moved.id.lineage != state.id.lineage && !moved.is_empty() {
-            self.push(&state.text).await?;
+            self.push(&state.text, &moved).await?;
             moved = self.state_at(&self.backend).await?;
         }
         if moved.objects.len() != state.objects.len() {
@@ -71,22 +74,41 @@ impl Root<'_> {
             fs_err::rename(&file, files::backup_path(&file))?;
         }
         self.remember_backend()?;
+        self.warn_if_exposed(&moved).await;
         Ok(moved)
     }
 
-    /// An HTTP server that answers 404 to everything looks like an empty state, and with no lock to ask for,
-    /// Terraform would find out only after making the VMs. Saving an empty state first finds out now.
-    pub fn may_be_unwritable(&self, state: &State) -> bool {
-        self.backend.kind == "http" && !self.backend.config.contains_key("lock_address") && state.id.lineage.is_empty()
+    /// The move is done by now, and must be recorded whatever becomes of this.
+    async fn warn_if_exposed(&self, moved: &State) {
+        if self.backend.kind == "http"
+            && let Ok((Verdict::Failed | Verdict::Warning, exposed)) = self.exposure(moved).await
+        {
+            self.runner.reporter.warn(exposed);
+        }
     }
 
     /// Puts an empty state of a new lineage in place of one that holds nothing, and gives what is there then.
+    /// The root has been initialised, so it writes with its own keys and credentials.
     pub async fn start_lineage(&self) -> Result<State> {
-        if self.state().await?.is_empty() {
-            let lineage = files::digest(format!("{} {}", jiff::Timestamp::now(), self.backend.place()));
-            let empty = json!({ "version": 4, "serial": 1, "lineage": lineage, "outputs": {}, "resources": [] });
-            self.push(&empty.to_string()).await?;
+        let there = self.state().await?;
+        if !there.is_empty() {
+            return Ok(there);
+        }
+        let lineage = files::digest(format!("{} {}", jiff::Timestamp::now(), self.backend.place()));
+        let empty = json!({ "version": 4, "serial": 1, "lineage": lineage, "outputs": {}, "resources": [] });
+        match self.backend.local_file(&self.env.lab).filter(|_| !self.encrypts()) {
+            Some(file) => files::write_private(&file, empty.to_string())?,
+            None => self.push_through_root(&with_serial_from(&empty.to_string(), &there)?).await?,
         }
         self.state().await
+    }
+
+    async fn push_through_root(&self, text: &str) -> Result<()> {
+        let folder = self.runner.folder("push")?;
+        let file = folder.path().join("input");
+        files::write_private(&file, text)?;
+        let cmd = self.cmd().args(["state", "push", "-no-color", "-force"]).args(self.early_variable_args());
+        let pushed = self.runner.capture(&cmd.arg(file).envs(self.default_variables(false))).await?;
+        pushed.or_fail("writing the state").map(drop).map_err(|error| self.diagnose(error))
     }
 }

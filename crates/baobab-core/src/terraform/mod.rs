@@ -3,14 +3,21 @@
 mod apply;
 mod arguments;
 pub mod backend;
+mod bare;
 mod changes;
+mod checks;
+mod diagnose;
 mod differences;
+mod encryption;
 mod init;
 mod migrate;
 mod passthrough;
 mod plan;
+mod server;
 mod source;
 mod state;
+mod tool;
+mod trust;
 mod variables;
 
 use std::collections::BTreeMap;
@@ -24,26 +31,23 @@ pub use changes::Changes;
 pub use plan::Mode;
 pub use source::Source;
 pub use state::State;
+pub use tool::{binary, judge_version};
 pub use variables::{Inputs, variable_files};
 
 use crate::config::{Environment, Stack};
-use crate::error::{Result, problem};
+use crate::error::Result;
 use crate::process::{Cmd, Runner};
 use crate::store;
 use backend::Backend;
-
-pub fn binary(env: &Environment) -> Result<PathBuf> {
-    let wanted = env.terraform.as_deref().map_or(vec!["terraform", "tofu"], |binary| vec![binary]);
-    wanted.iter().find_map(|name| env.lab.tool(name)).ok_or_else(|| {
-        let hint = "install Terraform or OpenTofu, or name the program in terraform.binary";
-        problem(format!("can't find {}", wanted.join(" or "))).hint(hint).into()
-    })
-}
 
 /// Variables of the user's shell that would change what a command means.
 pub fn stripped_variables() -> Vec<String> {
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     names.filter(|name| name.starts_with("TF_CLI_ARGS")).collect()
+}
+
+fn given(secrets: &BTreeMap<String, String>, name: &str) -> Option<String> {
+    secrets.get(name).cloned().or_else(|| std::env::var(name).ok())
 }
 
 /// One stack of one environment, ready to be worked on.
@@ -54,6 +58,7 @@ pub struct Root<'a> {
     pub backend: Backend,
     runner: &'a Runner<'a>,
     binary: PathBuf,
+    ca_file: Option<PathBuf>,
     /// Its folder in the store, or a throwaway one.
     home: PathBuf,
     /// The environment of every call.
@@ -71,13 +76,20 @@ impl<'a> Root<'a> {
         vars: BTreeMap<String, Value>,
     ) -> Result<Self> {
         let source = Source::read(env, stack)?;
-        let given = |name: &str| secrets.get(name).cloned().or_else(|| std::env::var(name).ok());
+        let given = |name: &str| given(&secrets, name);
         let backend = Backend::of(env, stack, &source, &given);
         let hidden: Vec<String> =
             source.secret_variables().filter_map(|name| given(&format!("TF_VAR_{name}"))).collect();
         runner.reporter.redactor.borrow_mut().add(hidden.iter().map(String::as_str).chain(backend.credentials()));
         let home = store::env_dir(&env.lab, &env.name).join("stacks").join(&stack.name);
-        Ok(Self { env, stack, source, backend, runner, binary: binary(env)?, home, secrets, vars })
+        let users_ca = given("SSL_CERT_FILE").map(PathBuf::from);
+        let ca_file = trust::ca_file(env.platform.ca_file.as_deref(), users_ca.as_deref(), &runner.scratch)?;
+        Ok(Self { env, stack, source, backend, runner, binary: binary(env)?, ca_file, home, secrets, vars })
+    }
+
+    /// A variable of the environment, as Terraform gets it.
+    fn given(&self, name: &str) -> Option<String> {
+        given(&self.secrets, name).filter(|value| !value.is_empty())
     }
 
     /// For looking at a root without the environment's lock.
@@ -106,14 +118,13 @@ impl<'a> Root<'a> {
 
     /// A data folder of its own keeps one environment's `init` from choosing another's state.
     fn cmd(&self) -> Cmd {
-        let ca_file = self.env.platform.ca_file.iter().map(|file| ("SSL_CERT_FILE", file));
         Cmd::new(&self.binary)
             .dir(&self.stack.dir)
             .without(stripped_variables())
             .envs([("TF_IN_AUTOMATION", "1"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")])
             .env("TF_DATA_DIR", self.home.join("data"))
-            .envs(ca_file)
             .envs(&self.secrets)
+            .envs(self.ca_file.iter().map(|file| ("SSL_CERT_FILE", file)))
     }
 
     /// Terraform ignores backend settings in a root with no backend block, and would share one state.

@@ -1,24 +1,39 @@
 //! `baobab tf`: the user's own Terraform command, with the environment's state, variables and secrets.
 
-use super::{Arguments, Inputs, Root};
+use std::path::Path;
+
+use super::state::with_serial_from;
+use super::{Arguments, Inputs, Root, State};
 use crate::error::{Result, problem};
 use crate::files;
 use crate::plan::{ByHand, Permit};
 use crate::process::spool::Listener;
 
 impl Root<'_> {
-    pub async fn pass_through(&self, permit: &Permit<'_, ByHand>, inputs: &Inputs) -> Result<i32> {
-        let typed = Arguments::parse(&permit.args);
+    /// `there` is the stack's state, if it has been read.
+    pub async fn pass_through(
+        &self,
+        permit: &Permit<'_, ByHand>,
+        inputs: &Inputs,
+        there: Option<&State>,
+    ) -> Result<i32> {
+        let (mut typed, folder) = (Arguments::parse(&permit.args), self.runner.folder("tf")?);
+        if let Some(there) = there.filter(|_| self.backend.kind != "local") {
+            self.raise_pushed_serial(&mut typed, there, folder.path())?;
+        }
         let (args, words, name) = (&typed.words[..], typed.head, &typed.subcommand);
         if let Some(unsaved) = self.unsaved_state().filter(|_| typed.wants_variables() && typed.changes_state()) {
             return Err(unsaved.refusal());
         }
-        let folder = self.runner.folder("tf")?;
         let mut ours = Vec::new();
         let has_plan = typed.plan_file(&self.stack.dir).is_some();
-        if typed.wants_variables() && !has_plan {
-            ours.extend(self.variable_args(inputs, folder.path())?);
-        }
+        let variables = if typed.wants_variables() && !has_plan {
+            self.variable_args(inputs, folder.path())?
+        } else if typed.takes_early_variables(self.source.dialect) {
+            self.early_variable_args()
+        } else {
+            Vec::new()
+        };
         let mut cmd = self.cmd().envs(self.default_variables(has_plan)).without(["TF_IN_AUTOMATION"]);
         let mut _lock = None;
         if name == "init" {
@@ -41,8 +56,10 @@ impl Root<'_> {
                 _ => {}
             }
         }
-        let (before, after) = if name == "show" { (args, &[][..]) } else { args.split_at(words) };
-        let cmd = cmd.args(before).args(ours).args(after).prompts(true).ignoring_hangup();
+        // Flags come before any file, and `show` takes its state as one.
+        let (flags, operands) = if name == "show" { (Vec::new(), ours) } else { (ours, Vec::new()) };
+        let cmd = cmd.args(&args[..words]).args(variables).args(flags).args(&args[words..]).args(operands);
+        let cmd = cmd.prompts(true).ignoring_hangup();
         // The console needs the terminal, and a pulled state must come out whole.
         if ["console", "state pull"].contains(&name.as_str()) {
             return self.runner.attach(cmd).await;
@@ -52,5 +69,21 @@ impl Root<'_> {
             self.remember_backend()?;
         }
         Ok(code)
+    }
+
+    /// Has `state push -force` take a copy of its file, with a serial that the server has not had.
+    fn raise_pushed_serial(&self, typed: &mut Arguments, there: &State, folder: &Path) -> Result<()> {
+        // What is wrong with a file that is no state is Terraform's to say.
+        let Some(Ok(pushed)) = typed.forced_state(&self.stack.dir).map(|file| State::read(&file)) else {
+            return Ok(());
+        };
+        if pushed.id.lineage.is_empty() || pushed.id.serial >= there.id.serial {
+            return Ok(());
+        }
+        let copy = folder.join("pushed.tfstate");
+        files::write_private(&copy, with_serial_from(&pushed.text, there)?)?;
+        typed.words.pop();
+        typed.words.push(copy.display().to_string());
+        Ok(())
     }
 }

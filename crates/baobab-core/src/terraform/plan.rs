@@ -57,10 +57,8 @@ impl Root<'_> {
     }
 
     pub async fn show(&self, file: &Path) -> Result<Changes> {
-        let shown = self
-            .runner
-            .capture(&self.cmd().args(["show", "-json", "-no-color"]).arg(file).envs(self.default_variables(true)))
-            .await?;
+        let cmd = self.cmd().args(["show", "-json", "-no-color"]).args(self.early_variable_args());
+        let shown = self.runner.capture(&cmd.arg(file).envs(self.default_variables(true))).await?;
         Changes::parse(&shown.or_fail("reading the plan")?, self.source.hidden_provisioners)
     }
 

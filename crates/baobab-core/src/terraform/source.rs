@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
+use super::tool::Dialect;
 use crate::config::{Environment, Stack};
 use crate::error::{Result, problem};
 use crate::files;
@@ -31,10 +32,15 @@ pub enum HiddenProvisioners {
 
 #[derive(Debug, Default)]
 pub struct Source {
+    pub(super) dialect: Dialect,
     pub variables: BTreeMap<String, Variable>,
     /// Each output's expression.
     pub outputs: BTreeMap<String, Value>,
     pub backend: Option<(String, Map<String, Value>)>,
+    /// OpenTofu's `encryption` blocks.
+    pub encryption: Vec<Value>,
+    /// Its encryption, backend or a module's source takes a variable, which every subcommand then needs.
+    pub reads_variables_early: bool,
     /// The root's folder and those of its local modules.
     pub folders: BTreeSet<PathBuf>,
     pub resource_types: BTreeSet<String>,
@@ -46,6 +52,8 @@ pub struct Source {
     pub may_import: bool,
     /// Files that could not be parsed. Terraform has the last word on those.
     pub unread: Vec<PathBuf>,
+    /// OpenTofu's own files, where Terraform is what runs.
+    pub ignored: Vec<PathBuf>,
 }
 
 /// An HCL or JSON file, in the shape of Terraform's JSON syntax.
@@ -68,23 +76,56 @@ fn labelled(blocks: &Value) -> impl Iterator<Item = (&String, &Value)> {
     labels.flat_map(|(label, bodies)| each(bodies).iter().map(move |body| (label, body)))
 }
 
-/// A folder's files in the order in which Terraform merges them.
-pub fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let is_source =
-        |name: &str| !name.starts_with('.') && [".tf", ".tf.json", ".tofu"].iter().any(|end| name.ends_with(end));
-    let mut found: Vec<PathBuf> =
-        files::entries(folder).into_iter().filter(|path| is_source(files::name_of(path))).collect();
-    found.sort_by_key(|path| files::name_of(path).contains("override.t"));
+/// An expression that is no plain value reads as a template.
+pub(super) fn is_computed(value: &Value) -> bool {
+    let text = value.to_string();
+    text.contains("${") || text.contains("%{")
+}
+
+/// A local may stand for one.
+fn takes_variable(value: &Value) -> bool {
+    let text = value.to_string();
+    is_computed(value) && (text.contains("var.") || text.contains("local."))
+}
+
+/// A source file's name without its ending, and whether only OpenTofu reads it.
+fn stem_of(path: &Path) -> Option<(&str, bool)> {
+    let name = Some(files::name_of(path)).filter(|name| !name.starts_with('.'))?;
+    let (stem, ending) = name.strip_suffix(".json").unwrap_or(name).rsplit_once('.')?;
+    ["tf", "tofu"].contains(&ending).then_some((stem, ending == "tofu"))
+}
+
+fn is_opentofus(path: &Path) -> bool {
+    stem_of(path).is_some_and(|(_, is_opentofus)| is_opentofus)
+}
+
+/// The files of a folder that the tool reads, in the order in which it merges them.
+fn files_in(folder: &Path, dialect: Dialect) -> Vec<PathBuf> {
+    let is_read = |path: &PathBuf| match (stem_of(path), dialect) {
+        (None, _) | (Some((_, true)), Dialect::Terraform) => false,
+        (Some((stem, false)), Dialect::OpenTofu) => {
+            let ending = if files::name_of(path).ends_with(".json") { "tofu.json" } else { "tofu" };
+            !folder.join(format!("{stem}.{ending}")).exists()
+        }
+        _ => true,
+    };
+    let mut found: Vec<PathBuf> = files::entries(folder).into_iter().filter(is_read).collect();
+    found.sort_by_key(|path| stem_of(path).is_some_and(|(stem, _)| stem == "override" || stem.ends_with("_override")));
     found
 }
 
 impl Source {
     pub fn read(env: &Environment, stack: &Stack) -> Result<Self> {
-        if files_in(&stack.dir).is_empty() {
+        let mut source = Self { dialect: Dialect::of(env), ..Self::default() };
+        source.visit(&stack.dir, true);
+        if files_in(&stack.dir, source.dialect).is_empty() {
             let missing = problem(format!("there are no Terraform files in {}", env.lab.show(&stack.dir)));
-            return Err(missing.hint(format!("set stacks.{}.dir to the Terraform root", stack.name)).into());
+            let hint = match source.ignored.is_empty() {
+                true => format!("set stacks.{}.dir to the Terraform root", stack.name),
+                false => "only OpenTofu reads .tofu files; set terraform.binary to tofu".into(),
+            };
+            return Err(missing.hint(hint).into());
         }
-        let source = Self::of_folder(&stack.dir);
         // Guessing at the backend could mean the wrong state.
         let holds_backend =
             |path: &&PathBuf| std::fs::read_to_string(path).is_ok_and(|text| text.contains("backend \""));
@@ -97,6 +138,7 @@ impl Source {
         Ok(source)
     }
 
+    /// For when it is not known which tool will run it.
     pub fn of_folder(folder: &Path) -> Self {
         let mut source = Self::default();
         source.visit(folder, true);
@@ -104,9 +146,11 @@ impl Source {
     }
 
     /// The root's own variables, outputs and backend, without the cost of parsing its modules.
-    pub fn interface_of(folder: &Path) -> Self {
-        let mut source = Self::default();
-        files_in(folder).iter().filter_map(|path| parse_file(path)).for_each(|file| source.read_interface(&file));
+    pub(super) fn interface_of(folder: &Path, dialect: Dialect) -> Self {
+        let mut source = Self { dialect, ..Self::default() };
+        for file in files_in(folder, dialect).iter().filter_map(|path| parse_file(path)) {
+            source.read_interface(&file);
+        }
         source
     }
 
@@ -114,7 +158,10 @@ impl Source {
         if !folder.is_dir() || !self.folders.insert(folder.into()) {
             return;
         }
-        for path in files_in(folder) {
+        if self.dialect == Dialect::Terraform {
+            self.ignored.extend(files::entries(folder).into_iter().filter(|path| is_opentofus(path)));
+        }
+        for path in files_in(folder, self.dialect) {
             let Some(file) = parse_file(&path) else {
                 self.for_init.push(files::stamp(&path).into());
                 self.unread.push(path);
@@ -137,7 +184,9 @@ impl Source {
             }
             for (name, module) in labelled(&file["module"]) {
                 self.for_init.push(serde_json::json!([name, module["source"], module["version"]]));
-                match module["source"].as_str().filter(|source| source.starts_with("./") || source.starts_with("../")) {
+                self.reads_variables_early |= takes_variable(&module["source"]) || takes_variable(&module["version"]);
+                let is_local = |source: &&str| source.starts_with("./") || source.starts_with("../");
+                match module["source"].as_str().filter(is_local).filter(|_| !is_computed(&module["source"])) {
                     Some(local) => self.visit(&files::tidy(&folder.join(local)), false),
                     None => {
                         self.reaches_out = true;
@@ -163,6 +212,8 @@ impl Source {
         }
         self.outputs.extend(labelled(&file["output"]).map(|(name, body)| (name.clone(), body["value"].clone())));
         for block in each(&file["terraform"]) {
+            self.encryption.extend(each(&block["encryption"]).iter().cloned());
+            self.reads_variables_early |= takes_variable(&block["encryption"]) || takes_variable(&block["backend"]);
             let cloud = block.get("cloud").map(|body| ("cloud", body));
             if let Some((kind, body)) =
                 labelled(&block["backend"]).map(|(kind, body)| (kind.as_str(), body)).next().or(cloud)
@@ -175,5 +226,22 @@ impl Source {
 
     pub fn secret_variables(&self) -> impl Iterator<Item = &String> {
         self.variables.iter().filter(|(_, variable)| variable.sensitive || variable.ephemeral).map(|(name, _)| name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_tool_reads_its_own_files_and_overrides_come_last() {
+        let folder = tempfile::tempdir().unwrap();
+        let all = ".x.tf a.tf a.tofu a_override.tf b.tf.json b.tofu.json c.tf c.tofu.json c.tfvars nooverride.tf z.tf";
+        all.split(' ').for_each(|name| std::fs::write(folder.path().join(name), "").unwrap());
+        let read = |dialect| {
+            files_in(folder.path(), dialect).iter().map(|path| files::name_of(path)).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(read(Dialect::Terraform), "a.tf b.tf.json c.tf nooverride.tf z.tf a_override.tf");
+        assert_eq!(read(Dialect::OpenTofu), "a.tofu b.tofu.json c.tf c.tofu.json nooverride.tf z.tf a_override.tf");
     }
 }

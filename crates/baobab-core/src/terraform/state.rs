@@ -1,9 +1,11 @@
 //! The state as it stands, and copies of it from before each apply.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::Root;
 use crate::error::{Result, problem};
@@ -120,6 +122,15 @@ impl State {
     }
 }
 
+/// A state's text, to be pushed over `there`. A push stores the serial after its own, and Gitea refuses one that it
+/// has had: now, or when an apply gets there. All else stays as it was spelled, since a number may be too long to parse.
+pub(super) fn with_serial_from(text: &str, there: &State) -> Result<String> {
+    let mut fields: BTreeMap<String, Box<RawValue>> = serde_json::from_str(text)?;
+    let own: u64 = fields.get("serial").and_then(|serial| serial.get().parse().ok()).unwrap_or_default();
+    fields.insert("serial".into(), serde_json::value::to_raw_value(&own.max(there.id.serial))?);
+    Ok(serde_json::to_string(&fields)?)
+}
+
 impl Root<'_> {
     pub async fn state(&self) -> Result<State> {
         self.state_through(self.runner).await
@@ -139,8 +150,8 @@ impl Root<'_> {
             Some(state) if state.is_ok() || self.backend.by_flag => state,
             // Only Terraform can open a remote or encrypted state.
             _ => {
-                let pull = self.cmd().args(["state", "pull", "-no-color"]).envs(self.default_variables(false));
-                let pulled = runner.capture(&pull).await?;
+                let pull = self.cmd().args(["state", "pull", "-no-color"]).args(self.early_variable_args());
+                let pulled = runner.capture(&pull.envs(self.default_variables(false))).await?;
                 State::parse(pulled.or_fail("reading the state").map_err(|error| self.diagnose(error))?)
             }
         }
@@ -151,9 +162,31 @@ impl Root<'_> {
         if state.is_empty() {
             return Ok(());
         }
+        let text = match (self.encrypts(), self.backend.local_file(&self.env.lab)) {
+            (false, _) => state.text.clone(),
+            (true, Some(file)) => fs_err::read_to_string(file)?,
+            (true, None) => {
+                let why = format!("no copy of the state of {} is kept, since it would be in clear", self.place());
+                self.runner.reporter.note(problem(why));
+                return Ok(());
+            }
+        };
         let folder = self.home.join("state-copies");
         let lineage: String = state.id.lineage.chars().filter(char::is_ascii_alphanumeric).take(8).collect();
-        files::write_private(&folder.join(format!("{lineage}-{:06}.tfstate", state.id.serial)), &state.text)?;
+        files::write_private(&folder.join(format!("{lineage}-{:06}.tfstate", state.id.serial)), text)?;
         store::prune(&folder, COPIES)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_serial_is_raised_but_never_lowered_and_nothing_else_changes() {
+        let text = |serial: u64| format!(r#"{{"outputs":{{"n":123456789012345678901234567890}},"serial":{serial}}}"#);
+        let there = State { id: StateId { lineage: "a".into(), serial: 7 }, ..State::default() };
+        assert_eq!(with_serial_from(&text(3), &there).unwrap(), text(7));
+        assert_eq!(with_serial_from(&text(9), &there).unwrap(), text(9));
     }
 }

@@ -71,8 +71,10 @@ impl Root<'_> {
         self.secrets.contains_key(&variable) || std::env::var_os(&variable).is_some_and(|value| !value.is_empty())
     }
 
-    /// A saved plan holds every value but the ephemeral ones, and refuses to be given the others again.
-    pub(super) fn default_variables(&self, only_ephemeral: bool) -> Vec<(String, String)> {
+    /// A saved plan holds every value but the ephemeral ones, and refuses another value for the rest. Those that
+    /// are needed to open the plan can't come from it.
+    pub(super) fn default_variables(&self, has_plan: bool) -> Vec<(String, String)> {
+        let only_ephemeral = has_plan && !self.source.reads_variables_early;
         let defaults = self.vars.iter().filter(|(name, _)| !self.in_environment(name));
         let spell = |(name, value): (&String, &Value)| {
             let declared = self.source.variables.get(name);
@@ -93,6 +95,12 @@ impl Root<'_> {
             var_files.push(file);
         }
         Ok(var_files.iter().map(|file| format!("-var-file={}", file.display())).collect())
+    }
+
+    /// `-var-file` arguments for a subcommand that takes no variables but those that open the root.
+    pub(super) fn early_variable_args(&self) -> Vec<String> {
+        let wanted = self.stack.var_files.iter().filter(|file| self.source.reads_variables_early && file.exists());
+        wanted.map(|file| format!("-var-file={}", file.display())).collect()
     }
 
     /// What to copy and set before this stack can be planned.
@@ -142,7 +150,7 @@ impl Root<'_> {
         problems
     }
 
-    /// Settings that something else overrides, and secrets kept in files.
+    /// Settings that something else overrides, secrets kept in files, and files that the tool passes over.
     pub fn shadowed(&self) -> Vec<Problem> {
         let assigned = Source::assigned(self.stack).unwrap_or_default();
         let mut warnings = Vec::new();
@@ -160,6 +168,11 @@ impl Root<'_> {
                 let warning = problem(format!("the secret {name} is in a file")).at(self.env.lab.show(file));
                 warnings.push(warning.hint(format!("remove it there, and set TF_VAR_{name}")));
             }
+        }
+        if !self.source.ignored.is_empty() {
+            let ignored = self.source.ignored.iter().map(|file| self.env.lab.show(file));
+            let warning = problem("Terraform ignores these files").with(ignored);
+            warnings.push(warning.hint("if they are meant to count, set terraform.binary to tofu"));
         }
         warnings
     }

@@ -12,6 +12,7 @@ mod existing;
 mod guarded;
 mod hooks;
 mod init;
+mod opentofu;
 mod platform;
 mod proxmox;
 mod released;

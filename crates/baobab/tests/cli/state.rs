@@ -5,23 +5,35 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::Value;
 
 use crate::harness::{Lab, Process, repository};
-use crate::proxmox::cluster::serve;
 
-const BACKEND_TF: &str = "terraform/environments/lab/backend.tf";
-const ERRORED: &str = "terraform/environments/lab/errored.tfstate";
-const REMOTE: &str = "../server/lab.tfstate";
+pub const BACKEND_TF: &str = "terraform/environments/lab/backend.tf";
+pub const ERRORED: &str = "terraform/environments/lab/errored.tfstate";
+pub const REMOTE: &str = "../server/lab.tfstate";
+pub const COPIES: &str = ".baobab/envs/lab/stacks/main/state-copies";
 pub const PASSWORD: &str = "state-marker-7c1e55d0";
 
-/// Starts the server, and gives the shipped backend.tf, switched on and pointed at it.
-pub fn state_server(lab: &Lab) -> (Process, String) {
-    lab.write("../server/password", PASSWORD);
-    let (server, said) = serve(lab, "python3", "tests/servers/state.py", "../server");
+/// The shipped backend.tf, switched on and pointed at a server.
+pub fn shipped_backend(url: &str) -> String {
     let shipped = std::fs::read_to_string(repository().join("terraform/environments/staging/backend.tf")).unwrap();
     let block = shipped[shipped.find("# terraform {").unwrap()..].replace("# ", "");
-    (server, block.replace("https://git.example", said["url"].as_str().unwrap()).replace("staging", "lab"))
+    block.replace("https://git.example", url).replace("staging", "lab")
 }
 
-fn lab_with_server(binary: &str) -> (Lab, Process, String) {
+/// Starts the server, and gives a backend.tf for it.
+pub fn state_server(lab: &Lab) -> (Process, String) {
+    lab.write("../server/password", PASSWORD);
+    let mut server = lab.program("python3").arg(repository().join("tests/servers/state.py")).arg("../server").spawn();
+    server.wait_for("\"}");
+    let said: Value = serde_json::from_str(&server.so_far().stdout).unwrap();
+    (server, shipped_backend(said["url"].as_str().unwrap()))
+}
+
+/// With no playbooks, since Ansible's start is most of a test's cost.
+pub fn without_playbooks(lab: &Lab) {
+    lab.write("baobab.yml", "playbooks: { site: [], bootstrap: [] }\n");
+}
+
+pub fn lab_with_server(binary: &str) -> (Lab, Process, String) {
     let mut lab = Lab::quick();
     lab.remove("playbooks/bootstrap.yml").append(Lab::SETTINGS, &format!("terraform: {{ binary: {binary} }}\n"));
     lab.set_env("TF_HTTP_USERNAME", "lab");
@@ -31,7 +43,7 @@ fn lab_with_server(binary: &str) -> (Lab, Process, String) {
     (lab, server, backend)
 }
 
-fn machines(lab: &Lab, state: &str) -> Vec<Value> {
+pub fn machines(lab: &Lab, state: &str) -> Vec<Value> {
     let state: Value = serde_json::from_str(&lab.read(state)).unwrap();
     state["resources"][0]["instances"].as_array().unwrap().iter().map(|vm| vm["attributes"]["id"].clone()).collect()
 }
@@ -55,8 +67,18 @@ fn a_missing_endpoint_bad_credentials_and_a_held_lock_are_told_apart() {
         run.exits(1).says("the state server refused the credentials").says("TF_HTTP_PASSWORD");
 
         lab.write("../server/lab.lock", r#"{"ID": "held-42", "Who": "ci"}"#);
-        lab.baobab("up lab --yes").exits(3).says("the state is locked").says("baobab tf lab -- force-unlock held-42");
-        lab.baobab("tf lab -- force-unlock -force held-42").ok();
+        let locked = lab.json("up lab --yes").exits(3).says("the state is locked");
+        let locked = locked.says("baobab tf lab -- force-unlock held-42").lacks(PASSWORD);
+        let unlocked = lab.baobab("tf lab -- force-unlock -force held-42");
+        if binary == "terraform" {
+            unlocked.exits(1).says("400");
+            let summary = locked.summary();
+            let curl = summary["problems"][0]["hint"].as_str().unwrap().rsplit('`').nth(1).unwrap();
+            lab.program(curl).stdin(&format!("{PASSWORD}\n")).run().ok();
+        } else {
+            unlocked.ok();
+            locked.lacks("curl");
+        }
         lab.baobab("plan lab").ok();
         assert!(lab.ran().is_empty() && !lab.exists(REMOTE));
     }
@@ -137,4 +159,74 @@ fn another_checkout_applies_a_saved_plan_and_deploys_while_the_server_is_down() 
     // With no memory of the server, only the inventory shows that an empty local state is the wrong one.
     lab.remove("../second/.baobab");
     second("up lab --yes").exits(3).says("--start-afresh");
+}
+
+#[test]
+fn a_copy_is_restored_though_the_server_has_had_its_serial() {
+    for binary in ["terraform", "tofu"] {
+        let (lab, _server, backend) = lab_with_server(binary);
+        without_playbooks(&lab);
+        lab.write(BACKEND_TF, backend).baobab("up lab --yes").ok();
+        let made = machines(&lab, REMOTE);
+        lab.baobab("tf lab -- state rm terraform_data.vm").ok();
+        let copy = lab.sh(&format!("cp {COPIES}/* ../copy && cat ../copy")).ok().stdout;
+
+        let push = |flag: &str| lab.call(&format!("tf lab -- state push {flag}")).arg(lab.path("../copy")).run();
+        push("").exits(1).says("serial");
+        push("-force").ok();
+        assert_eq!((machines(&lab, REMOTE), lab.read("../copy")), (made, copy));
+        lab.add_vm(r#"db1 = { ip = "10.99.0.31" }"#).baobab("up lab --yes").ok();
+    }
+}
+
+#[test]
+fn a_state_moves_to_a_name_whose_earlier_state_had_its_serial() {
+    let (lab, _server, backend) = lab_with_server("terraform");
+    without_playbooks(&lab);
+    lab.baobab("up lab --yes").ok();
+    let made = machines(&lab, Lab::STATE);
+    lab.write(REMOTE, r#"{ "version": 4, "serial": 9, "lineage": "destroyed", "outputs": {}, "resources": [] }"#);
+    lab.write("../server/lab.serials", "[1, 2, 3, 4, 5, 6, 7, 8, 9]");
+
+    lab.write(BACKEND_TF, backend).baobab("plan lab --migrate-state").ok().says("moved the state").lacks("anyone");
+    assert_eq!(machines(&lab, REMOTE), made);
+    lab.add_vm(r#"db1 = { ip = "10.99.0.31" }"#).baobab("up lab --yes").ok();
+}
+
+#[test]
+fn a_state_that_anyone_can_read_is_reported_when_it_moves_and_by_doctor() {
+    let (lab, _server, backend) = lab_with_server("terraform");
+    without_playbooks(&lab);
+    lab.write("../server/public", "").write(BACKEND_TF, &backend);
+    lab.baobab("doctor lab").ok().says("asks for no login");
+
+    lab.remove(BACKEND_TF).baobab("up lab --yes").ok();
+    let exposed = "anyone who reaches the server can read the state";
+    lab.write(BACKEND_TF, &backend).baobab("plan lab --migrate-state").ok().says(exposed);
+    lab.baobab("doctor lab").exits(1).says(exposed).says("private");
+    lab.remove("../server/public").baobab("doctor lab").ok().says("can't be read without a login");
+}
+
+#[test]
+fn the_users_own_authority_and_the_platforms_are_both_trusted() {
+    let mut lab = Lab::quick();
+    without_playbooks(&lab);
+    for name in ["servers", "other"] {
+        let request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1";
+        let names = format!("-subj /CN={name} -addext subjectAltName=IP:127.0.0.1");
+        lab.sh(&format!("{request} {names} -keyout ../{name}.key -out ../{name}.pem")).ok();
+    }
+    lab.write("../server/tls.pem", lab.read("../servers.pem") + &lab.read("../servers.key"));
+    let (_server, backend) = state_server(&lab);
+    lab.write(BACKEND_TF, backend);
+    for (name, value) in [("USERNAME", "lab"), ("PASSWORD", PASSWORD), ("RETRY_MAX", "0")] {
+        lab.set_env(&format!("TF_HTTP_{name}"), value);
+    }
+    let plan = |platforms: &str, users: &str| {
+        lab.write(Lab::SETTINGS, format!("platform: {{ ca_file: ../{platforms}.pem }}\n"));
+        lab.call("plan lab").env("SSL_CERT_FILE", lab.path(&format!("../{users}.pem"))).run()
+    };
+    plan("other", "other").exits(1).says("certificate is not trusted").says("SSL_CERT_FILE");
+    plan("other", "servers").ok();
+    plan("servers", "other").ok();
 }

@@ -54,8 +54,9 @@ pub fn find(repo: &Repository<'_>) -> BTreeMap<String, Vec<Root>> {
 
 /// Folders with Terraform files that are nobody's module.
 fn roots(repo: &Repository<'_>) -> BTreeSet<PathBuf> {
-    let is_source =
-        |path: &&PathBuf| [".tf", ".tf.json", ".tofu"].iter().any(|end| files::name_of(path).ends_with(end));
+    let is_source = |path: &&PathBuf| {
+        [".tf", ".tf.json", ".tofu", ".tofu.json"].iter().any(|end| files::name_of(path).ends_with(end))
+    };
     let folders: BTreeSet<&Path> = repo.files.iter().filter(is_source).filter_map(|path| path.parent()).collect();
     let mut roots: BTreeSet<PathBuf> = folders.iter().map(PathBuf::from).collect();
     for folder in folders {

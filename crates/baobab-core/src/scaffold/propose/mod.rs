@@ -102,7 +102,9 @@ fn settings(repo: &Repository<'_>, ansible: &ansible::Found, env: &str, roots: &
     }
     let is_for_tofu = |root: &layout::Root| {
         std::fs::read_to_string(root.dir.join(".terraform.lock.hcl")).is_ok_and(|lock| lock.contains("opentofu"))
-            || files::entries(&root.dir).iter().any(|path| files::name_of(path).ends_with(".tofu"))
+            || files::entries(&root.dir)
+                .iter()
+                .any(|path| files::name_of(path).trim_end_matches(".json").ends_with(".tofu"))
     };
     if roots.iter().any(is_for_tofu) {
         settings.insert("terraform".into(), json!({ "binary": "tofu" }));
