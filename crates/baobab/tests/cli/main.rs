@@ -9,6 +9,7 @@ mod crash;
 mod dns;
 mod environments;
 mod existing;
+mod forge;
 mod guarded;
 mod hooks;
 mod init;
