@@ -29,3 +29,4 @@ mod state;
 mod up;
 mod validate;
 mod views;
+mod workflows;
