@@ -219,14 +219,23 @@ impl Doctor<'_> {
             return Ok(None);
         }
         self.passed("state", planner::judge_states(&stacks, &Purpose::Up, &scope))?;
-        stacks.runs.iter_mut().for_each(|run| run.mode.offline = true);
-        if self.passed("terraform", planning::plan(&mut stacks).await)?.is_none() {
-            return Ok(None);
+        stacks.runs.iter_mut().for_each(|run| run.mode.unlocked = true);
+        if self.passed("terraform", planning::plan(&mut stacks).await)?.is_some() {
+            let changes = count(stacks.changes().map(|(_, changes)| changes.changed().count()).sum(), "change");
+            self.say("terraform", Verdict::Ok, problem(format!("a plan can be made, with {changes}")));
+        } else {
+            // Where the provider is what fails, the platform's checks may well say why.
+            stacks.runs.iter_mut().for_each(|run| run.mode.offline = true);
+            if let Err(error) = planning::plan(&mut stacks).await {
+                return error.unless_interrupted().map(|_| None);
+            }
         }
-        let changes: usize = stacks.changes().map(|(_, changes)| changes.changed().count()).sum();
-        self.say("terraform", Verdict::Ok, problem(format!("a plan can be made, with {}", count(changes, "change"))));
         let mut all = Needs::default();
         stacks.changes().for_each(|(_, changes)| all.extend(changes.needs.clone()));
+        if !all.machines.is_empty() && all.machines.iter().all(|need| need.before.is_none()) {
+            let untried = problem("the provider's own login was not tried, since it has no guest to look at yet");
+            self.say("terraform", Verdict::Skipped, untried);
+        }
         Ok(Some(all))
     }
 }

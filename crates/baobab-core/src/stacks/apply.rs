@@ -14,6 +14,7 @@ use crate::names::{self, count};
 use crate::plan::{Apply, Permit};
 use crate::reporter::Step;
 use crate::session::Session;
+use crate::store::journal::{HalfMade, Journal};
 use crate::store::owed::{self, Witnesses};
 use crate::terraform::{Inputs, Mode, Progress, State};
 
@@ -115,6 +116,9 @@ impl Attempt<'_> {
             owed::settle(journal, run.name(), &witnesses)
         });
         let claimed = after.iter().try_for_each(|after| claims::record(session, run, after));
+        if applied.is_err() && recorded.is_ok() {
+            self.identify_half_made(&progress.touched).await;
+        }
         progress.warnings.into_iter().for_each(|warning| session.reporter.warn(warning));
         self.mode.replace.retain(|address| !progress.reached.ended.contains(address));
         let stumbles: Vec<&str> =
@@ -125,6 +129,32 @@ impl Attempt<'_> {
             (Err(error), Ok(after)) if may_pass && self.number < RETRIES => Ok(Outcome::MayPass(error, after)),
             (applied, after) => gather([applied, recorded, claimed]).and(after).map(Outcome::Applied),
         }
+    }
+
+    /// A VM whose create failed has no MAC in the state, and nothing else tells it from one that is later restored
+    /// under its id. So it is looked at now. If that fails, replacing it will need its name.
+    async fn identify_half_made(&self, touched: &BTreeSet<String>) {
+        let (session, run) = (self.session, self.run);
+        let is_new = |proof: &HalfMade| proof.stack == run.name() && touched.contains(&proof.address);
+        let proofs =
+            |journal: &Journal| journal.hosts.values().flat_map(|record| record.half_made.clone()).collect::<Vec<_>>();
+        let new = proofs(&session.journal()).into_iter().filter(is_new).map(|proof| proof.address);
+        let targets: Vec<String> = new.filter(|address| address.contains(proxmox::VM)).collect();
+        if targets.is_empty() {
+            return;
+        }
+        let Ok(changes) = run.root.plan(&Mode { targets, ..Mode::default() }, self.inputs).await else { return };
+        let identity = |address: &String| {
+            changes.resources.iter().find(|resource| resource.tainted && resource.address == *address)?.identity.clone()
+        };
+        let noted = session.record(|journal| {
+            for proof in
+                journal.hosts.values_mut().flat_map(|record| &mut record.half_made).filter(|proof| is_new(proof))
+            {
+                proof.refreshed = proof.refreshed.take().or_else(|| identity(&proof.address));
+            }
+        });
+        noted.ok();
     }
 
     async fn pause_after(&mut self, error: &Error) -> Result<()> {

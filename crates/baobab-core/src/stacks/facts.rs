@@ -130,7 +130,9 @@ pub fn proofs<'s>(session: &Session<'_>, states: impl IntoIterator<Item = (&'s s
         for (host, record) in &journal.hosts {
             let Some(proof) = &record.half_made else { continue };
             if proof.stack == stack && proof.state == state.id && !ssh::pin_file(&session.env, host).exists() {
-                half_made.insert((proof.stack.clone(), proof.address.clone(), proof.identity.clone()));
+                for identity in proof.refreshed.iter().chain([&proof.identity]) {
+                    half_made.insert((proof.stack.clone(), proof.address.clone(), identity.clone()));
+                }
             }
         }
     }

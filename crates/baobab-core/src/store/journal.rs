@@ -42,6 +42,9 @@ pub struct HalfMade {
     pub stack: String,
     pub address: String,
     pub identity: String,
+    /// Its identity in a plan made right afterwards, where the failed create left part of that out of the state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refreshed: Option<String>,
     /// The state as baobab last left it. Whoever else writes to it may have put the machine to use.
     pub state: StateId,
 }

@@ -86,7 +86,7 @@ impl Witnesses<'_> {
         let is_ours = self.at_once || mentions(&self.lines.failed, intent);
         let machine = self.new_machine(intent).filter(|machine| machine.tainted && is_ours)?;
         let (address, identity) = (machine.address.clone(), machine.identity.clone());
-        Some(HalfMade { stack: stack.into(), address, identity, state: self.state?.id.clone() })
+        Some(HalfMade { stack: stack.into(), address, identity, refreshed: None, state: self.state?.id.clone() })
     }
 }
 

@@ -78,7 +78,10 @@ impl Root<'_> {
                 r#"name that workspace in a backend "remote" block, and set its execution mode to local"#,
             );
         }
-        if let Some(key) = self.computed_backend_keys().find(|key| LOCATING.contains(key)) {
+        // A remote state is read through the root, which works out its place. A local one is read as a file.
+        if let Some(key) =
+            self.computed_backend_keys().find(|key| self.backend.kind == "local" && LOCATING.contains(key))
+        {
             let stack = &self.stack.name;
             return refuse(
                 &format!("the backend's {key} is computed, so baobab can't tell which state is meant"),

@@ -17,11 +17,17 @@ pub struct Mode {
     pub variables: Vec<String>,
     /// Takes no lock and asks nothing of the world.
     pub offline: bool,
+    /// Takes no lock, since it will never be applied.
+    pub unlocked: bool,
 }
 
 impl Mode {
     fn args(&self) -> Vec<String> {
-        let flags = [("-destroy", self.destroy), ("-lock=false", self.offline), ("-refresh=false", self.offline)];
+        let flags = [
+            ("-destroy", self.destroy),
+            ("-lock=false", self.offline || self.unlocked),
+            ("-refresh=false", self.offline),
+        ];
         let flags = flags.into_iter().filter(|(_, wanted)| *wanted).map(|(flag, _)| flag.to_string());
         let replaced = self.replace.iter().map(|address| format!("-replace={address}"));
         flags.chain(replaced).chain(self.targets.iter().map(|address| format!("-target={address}"))).collect()

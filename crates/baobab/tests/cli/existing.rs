@@ -231,7 +231,10 @@ fn vms_and_lxc_containers_are_both_machines() {
       unprivileged = true
       initialization { hostname = "proxy" }
       disk { datastore_id = "local-lvm" }
-      operating_system { template_file_id = "local:vztmpl/debian.tar.zst" }
+      operating_system {
+        template_file_id = "local:vztmpl/debian.tar.zst"
+        type             = "debian"
+      }
     }
     output "vm_list" { value = [{ name = "nas", ip = "10.99.0.5", tags = ["vm"] }] }
     output "lxc_list" { value = [{ name = "proxy", ip = "10.99.0.6", tags = ["lxc"] }] }"#;
@@ -240,9 +243,11 @@ fn vms_and_lxc_containers_are_both_machines() {
     let (run, settings) = adopt(&lab);
     run.says("platform status, drift and snapshots");
     insta::assert_snapshot!("guests", settings);
+    lab.baobab("plan lab").ok().says("were not checked").says("set platform.kind to proxmox");
+    lab.append("baobab.yml", "platform: { kind: proxmox, ca_file: ../cluster/ca.pem }\n");
     let ran = plan_and_up(&lab, "lab");
     assert_eq!(ran, ["bootstrap nas", "bootstrap proxy", "nas 10.99.0.5 vm", "proxy 10.99.0.6 lxc"]);
-    assert_eq!(lab.done(), ["nas: create, start", "proxy: create, start"]);
+    assert_eq!(lab.done(), ["nas: create, start", "proxy: create"]);
 
     // The provider looks for a container only where it was.
     lab.order(json!(["set_guest", 200, "node", "pve2"]));

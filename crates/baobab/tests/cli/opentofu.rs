@@ -129,6 +129,19 @@ fn a_state_whose_place_baobab_cannot_tell_is_refused_with_the_way_out() {
 }
 
 #[test]
+fn a_remote_states_address_may_be_computed() {
+    let (lab, _server, backend) = lab_with_server("tofu");
+    without_playbooks(&lab);
+    let computed = backend.replace("/terraform/state/", "/${var.kind}/state/");
+    assert_ne!(computed, backend);
+    lab.write(BACKEND_TF, format!("variable \"kind\" {{ default = \"terraform\" }}\n{computed}"));
+    lab.baobab("up lab --yes").ok();
+    assert!(lab.read(REMOTE).contains("10.99.0.21"));
+    lab.baobab("plan lab --detailed-exitcode").ok();
+    lab.baobab("doctor lab").says("can be read without a login was not checked");
+}
+
+#[test]
 fn a_tofu_file_counts_only_where_opentofu_runs() {
     let lab = lab();
     let backend = |path: &str| format!(r#"{{ "terraform": {{ "backend": {{ "local": {{ "path": "{path}" }} }} }} }}"#);

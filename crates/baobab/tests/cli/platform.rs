@@ -47,8 +47,9 @@ fn doctor_passes_the_documented_token_and_names_what_the_cluster_lacks() {
 
     let mut on_vms: Vec<String> = serde_json::from_value(lab.order(json!(["grants"]))["/"].take()).unwrap();
     on_vms.push("VM.GuestAgent.FileRead".into());
-    lab.order(json!(["grant_only", { "/": on_vms, "/vms": on_vms }, ["/vms"]]));
-    lab.edit(MAIN_TF, "disk = 20", "disk = 20, bridge = \"lab\"").order(json!(["add_vnet", "lab", "home"]));
+    lab.order(json!(["grant_only", { "/vms": on_vms, "/storage": on_vms, "/sdn/zones/home": on_vms, "/sdn/zones/localnetwork": on_vms }]));
+    lab.edit(MAIN_TF, "disk = 20", "disk = 20, bridge = \"lab\"");
+    lab.order(json!(["add_vnet", "lab", "home"]));
     lab.baobab("doctor staging").ok().says("can read the files inside guests");
     lab.order(json!(["grant_only", { "/vms": on_vms }, ["/vms"]]));
     lab.baobab("doctor staging").exits(1).says("the token lacks VM.Audit, VM.Allocate").says("Sys.Audit on /");
@@ -105,6 +106,8 @@ fn status_shows_power_and_drift_names_strays_with_import_blocks_that_work() {
     lab.order(json!(["add_vm", 2031, "db1"]));
     lab.order(json!(["configure", 2031, serde_json::from_str::<Value>(&like_dns1).unwrap()]));
     lab.order(json!(["power", 2031, "running"]));
+    // An import waits for the addresses that the agent reports.
+    lab.order(json!(["set_guest", 2031, "agent", {}]));
     let run = lab.json("drift staging").exits(2);
     let mut strays = findings(&run, "drift");
     strays.retain(|said| said.starts_with("no environment manages"));
@@ -119,8 +122,12 @@ fn status_shows_power_and_drift_names_strays_with_import_blocks_that_work() {
 
     lab.edit(MAIN_TF, "vms = {", "vms = {\n    db1 = { host = 31, groups = [\"dns\"] }").append(MAIN_TF, &block("db1"));
     lab.done();
-    assert_eq!(lab.json("up staging --yes").ok().planned("vms"), ["import db1"]);
-    assert_eq!(lab.done(), ["db1: config"]);
+    let run = lab.json("up staging --yes").ok();
+    assert_eq!(
+        (run.planned("vms"), &run.plan()["vms"][0]["effects"]),
+        (vec!["import db1".into()], &json!(["reboots"]))
+    );
+    assert_eq!(lab.done(), ["db1: shutdown, start"]);
 }
 
 #[test]

@@ -58,6 +58,8 @@ pub struct Config {
     pub is_protected: bool,
     /// By slot, the unused ones too.
     pub disks: BTreeMap<String, Disk>,
+    /// The slots with no `aio` option. The provider gives them one at any change of the disks, and restarts for it.
+    pub without_aio: BTreeSet<String>,
     /// The storages of its CD-ROMs and its cloud-init drive.
     pub media: BTreeSet<String>,
     pub cards: BTreeSet<Card>,
@@ -97,6 +99,7 @@ impl Config {
                 let vlan = option("tag").map(String::from);
                 config.cards.extend(option("bridge").map(|bridge| Card { bridge: bridge.into(), vlan }));
             } else if is_bus(key) || ["efidisk", "tpmstate", "unused", "rootfs", "mp"].contains(&kind) {
+                config.without_aio.extend(option("aio").is_none().then(|| key.clone()));
                 let volume = option("file").or(value.split(',').next()).unwrap_or_default();
                 let storage =
                     volume.split_once(':').filter(|_| !volume.starts_with('/')).map(|(storage, _)| storage.into());

@@ -38,7 +38,7 @@ const ADVICE: [(&[&str], &str); 15] = [
         &["is not most recent snapshot"],
         "this storage rolls back only to the newest snapshot; `baobab snapshot delete` removes the newer ones",
     ),
-    (&["VM is locked"], "wait for the task that holds it, such as a backup, and run this again"),
+    (&["VM is locked", "can't lock file"], "wait for the task that holds it, such as a backup, and run this again"),
     (
         &["failed to complete with exit code", "Proxmox's task failed"],
         "the task's whole log is in Proxmox, under the guest's Task History; mend the cause, and run this again",

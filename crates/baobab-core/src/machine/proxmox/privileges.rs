@@ -7,7 +7,6 @@ use super::shape::Card;
 use crate::error::problem;
 use crate::event::Problem;
 use crate::machine::needs::Need;
-use crate::names;
 
 /// By path.
 pub type Wanted = BTreeMap<String, BTreeSet<&'static str>>;
@@ -17,9 +16,10 @@ pub fn of_bridge(bridge: &str) -> String {
 }
 
 pub fn lacking(path: &str, privileges: impl IntoIterator<Item = &'static str>) -> Problem {
+    let privileges = Vec::from_iter(privileges).join(", ");
     let hint =
         format!("add them to a role, then `pveum acl modify {path} --roles ROLE` for both the user and the token");
-    problem(format!("the token lacks {} on {path}", names::list(privileges))).hint(hint)
+    problem(format!("the token lacks {privileges} on {path}")).hint(hint)
 }
 
 /// Where the privileges on a machine that is made may come from: its id, or the pool that it is made in.

@@ -23,6 +23,11 @@ fn a_wrong_token_or_certificate_and_a_timeout_are_told_apart() {
     for command in BOTH_WAYS {
         lab.baobab(command).exits(1).says("localhost").says("pvecm updatecerts --force").lacks("platform.ca_file");
     }
+    // Only the provider has the wrong name.
+    let settings = lab.read(SETTINGS);
+    lab.edit(SETTINGS, "  ca_file:", &format!("  endpoint: {}\n  ca_file:", lab.url));
+    lab.baobab("doctor staging").exits(1).says("pvecm updatecerts --force");
+    lab.write(SETTINGS, settings);
     lab.edit(TFVARS, "localhost", "127.0.0.1").edit(SETTINGS, "  ca_file:", "  # ca_file:");
     for command in BOTH_WAYS {
         lab.baobab(command).exits(1).says("certificate").says("platform.ca_file");
@@ -51,6 +56,10 @@ fn a_missing_privilege_is_named_and_hidden_vms_are_not_made_again() {
     lab.baobab("up staging --yes").exits(3).says("the token lacks Sys.Audit on /");
     assert_eq!(lab.done(), ["app1: snapshot failed, config failed"]);
 
+    // Without this the provider can't refresh, and doctor still finds the cause.
+    lab.order(json!(["grant_only", { "/": without(&["Datastore.Audit"]) }]));
+    lab.baobab("doctor staging").exits(1).says("the token lacks Datastore.Audit on /storage/local-lvm");
+
     // Terraform would take the VMs for gone, and make them again.
     lab.order(json!(["grant_only", { "/": role, "/vms/2021": without(&["VM.Audit"]) }]));
     for command in ["plan staging", "up staging --yes"] {
@@ -68,7 +77,8 @@ fn a_dead_node_or_a_failed_task_is_named_and_the_same_command_finishes_later() {
     lab.order(json!(["set_node_offline", "pve2", false]));
     lab.make("staging");
 
-    lab.edit(MAIN_TF, "disk = 20", "disk = 30").order(json!(["set_node_offline", "pve2"]));
+    lab.edit(MAIN_TF, "disk = 20", "disk = 30");
+    lab.order(json!(["set_node_offline", "pve2"]));
     for command in ["up staging --yes", "destroy staging --confirm"] {
         lab.baobab(command).exits(1).says("dns2").says("a node of the cluster does not answer; bring it back");
     }

@@ -95,9 +95,9 @@ fn a_disk_is_never_attached_twice_or_detached_unseen() {
 
     // As the hint says.
     lab.edit(MAIN_TF, "size = 9 }", "size = 9 }, scsi5 = { size = 500, storage = \"local-zfs\" }");
-    lab.baobab("up staging --yes").ok();
+    lab.baobab("up staging --yes").ok().says("app1 also reboots");
     assert!(lab.guest(2021)["config"]["scsi5"].as_str().unwrap().starts_with("local-zfs:vm-2021-disk-0,"));
-    assert_eq!(lab.done(), ["app1: resize"]);
+    assert_eq!(lab.done(), ["app1: shutdown, resize, start"]);
     lab.baobab("plan staging --detailed-exitcode").ok();
 }
 

@@ -111,6 +111,10 @@ fn a_busy_cluster_is_tried_again_a_few_times_and_a_half_made_vm_needs_no_name() 
     lab.baobab(r#"tf staging -- taint 'module.vms.proxmox_virtual_environment_vm.vm["app1"]'"#).ok();
     let run = lab.baobab("up staging --yes").exits(3).says("was never finished");
     run.says("--allow-destroy app1").lacks("--allow-destroy db1");
+
+    // Someone has restored a backup over the half-made one.
+    lab.order(json!(["configure", 2031, { "net0": "virtio=BC:24:11:00:00:31,bridge=vmbr0" }]));
+    lab.baobab("up staging --yes").exits(3).says("--allow-destroy db1");
 }
 
 #[test]

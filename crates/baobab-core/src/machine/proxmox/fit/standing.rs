@@ -54,6 +54,11 @@ impl Standing<'_, '_> {
                 "add that to its disks with the slot, size and storage that it has; or make this change in Proxmox, and then set the same here",
             );
         }
+        let mut bare = self.config.without_aio.iter().filter(|slot| is_bus(slot) && after.disks.contains_key(*slot));
+        if let Some(slot) = bare.next().filter(|_| need.changes_disks && self.live.runs) {
+            let reboots = problem(format!("{} also reboots, since the provider sets {slot}'s Async IO", self.name));
+            self.case.say(Verdict::Warning, reboots.hint("this happens once, to a disk that Terraform did not make"));
+        }
         let removes = need.changes_disks && self.before.disks.keys().any(|slot| !after.disks.contains_key(slot));
         if self.is_protected_by_hand() && (removes || need.moves_seed()) {
             self.refuse("Proxmox's protection keeps its drives", UNPROTECT);
