@@ -96,6 +96,8 @@ async def destroy(call: Call) -> Any:
             f"There is a replication job '{vmid}-0' for guest '{vmid}' - Please remove that first."
         )
     started = await call.passed_on()
+    if pve.vm(vmid) is None:
+        pve.grants.pop(f"/vms/{vmid}", None)
     if purges and pve.vm(vmid) is None:
         pve.replicated.discard(vmid)
         for name, job in list(pve.jobs.items()):

@@ -75,7 +75,7 @@ class Lab:
         for part in ("terraform", "environments"):
             shutil.copytree(REPO / part, folder / part, ignore=private)
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder)}
-        command = [sys.executable, "-B", "-m", "tests.proxmox", folder / "cluster", folder]
+        command = [sys.executable, "-B", "-m", "tests.proxmox", f"{folder}/cluster", str(folder)]
         self.api = subprocess.Popen(command, cwd=REPO, env=self.env, stdout=subprocess.PIPE)
         assert self.api.stdout
         self.env |= json.loads(self.api.stdout.readline())
@@ -98,7 +98,7 @@ class Lab:
 
     def order(self, *order: Any) -> Any:
         """Calls a method in tests/proxmox/orders.py."""
-        command = [REPO / "tests/proxmox/bin/pve-order", *map(json.dumps, order)]
+        command = [f"{REPO}/tests/proxmox/bin/pve-order", *map(json.dumps, order)]
         return json.loads(subprocess.check_output(command, env=self.env))
 
     def guests(self) -> dict[int, Any]:

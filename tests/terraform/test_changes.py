@@ -68,8 +68,8 @@ ROWS: dict[str, tuple[Keys | None, Keys | None]] = {
 def write_side(root: Root, side: int) -> None:
     rows = {}
     for index, (row, sides) in enumerate(ROWS.items()):
-        keys = {"host": 21, "name": row} | (sides[side] or {})
-        module = {"vm_id_base": 1000 + 100 * index}
+        keys: Keys = {"host": 21, "name": row} | (sides[side] or {})
+        module: Keys = {"vm_id_base": 1000 + 100 * index}
         module |= {key: keys.pop(key) for key in OF_THE_MODULE if key in keys}
         rows[row] = module | {"vms": {} if sides[side] is None else {keys.pop("name"): keys}}
     (root.dir / "terraform.tfvars.json").write_text(json.dumps({"rows": rows}))

@@ -47,6 +47,10 @@ fn line(apply: &Apply, resource: &Resource, evidence: &Evidence, labels: &Labels
         change.detail.clear();
     }
     let fate = match waiver {
+        // A guest that is out of the token's sight, or a container on another node, is refused.
+        _ if resource.vanished && !(evidence.doubts.is_empty() && evidence.obstacles.is_empty()) => {
+            Some("seems to have vanished")
+        }
         _ if resource.vanished || waiver == Some(Waiver::Vanished) => Some("has vanished, and comes back empty"),
         Some(Waiver::HalfMade) => Some("was never finished, so holds nothing"),
         None if resource.goes() && resource.old.is_some() => Some("DISKS ARE LOST"),

@@ -251,7 +251,7 @@ fn vms_and_lxc_containers_are_both_machines() {
 
     // The provider looks for a container only where it was.
     lab.order(json!(["set_guest", 200, "node", "pve2"]));
-    lab.baobab("up lab --yes").exits(3).says("proxy has not vanished: it is on pve2 now");
+    lab.baobab("up lab --yes").exits(3).says("proxy has not vanished: it is on pve2 now").lacks("comes back empty");
     lab.order(json!(["set_guest", 200, "node", "pve1"]));
 
     let mounting =

@@ -25,7 +25,9 @@ pub fn lacking(path: &str, privileges: impl IntoIterator<Item = &'static str>) -
 /// Where the privileges on a machine that is made may come from: its id, or the pool that it is made in.
 fn homes(need: &Need) -> Vec<String> {
     let Some(shape) = need.after.as_ref().or(need.before.as_ref()) else { return Vec::new() };
-    let own = shape.id.as_ref().map_or("/vms".into(), |id| format!("/vms/{id}"));
+    // What is granted on a guest itself, or through its pool, goes with the guest.
+    let outlasts = |id: &&String| need.destroyed().is_none_or(|old| old.id.as_ref() != Some(*id));
+    let own = shape.id.as_ref().filter(outlasts).map_or("/vms".into(), |id| format!("/vms/{id}"));
     [own].into_iter().chain(shape.pool.as_ref().map(|pool| format!("/pool/{pool}"))).collect()
 }
 

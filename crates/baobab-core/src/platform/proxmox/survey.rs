@@ -47,8 +47,9 @@ impl Proxmox<'_> {
         let files = machines.iter().filter_map(Need::made).flat_map(|made| &made.files);
         let storages = files.filter_map(|file| Some(format!("/storage/{}", file.split_once(':')?.0)));
         for path in paths.into_iter().chain(storages).chain(["/".into()]).collect::<BTreeSet<_>>() {
-            let held = self.held(&path).await?.into_keys().collect();
-            cluster.held.insert(path, held);
+            let mut held = self.held(&path).await?;
+            held.retain(|_, propagates| *propagates || path != "/vms");
+            cluster.held.insert(path, held.into_keys().collect());
         }
 
         if machines.iter().any(|need| need.destroyed().is_some() || need.migrates()) {

@@ -34,6 +34,12 @@ fn nothing_is_deleted_that_cannot_be_made_again_and_no_id_is_taken_from_a_strang
     lab.order(json!(["remove", 2021]));
     lab.make("staging");
 
+    // What is granted on the VM itself would go with it.
+    let role = &documented["/"];
+    lab.order(json!(["grant_only", { "/vms/2021": role, "/vms/9013": role, "/storage": role, "/sdn": role }]));
+    refuses(&lab, REBUILD, "VM.Allocate");
+    lab.order(json!(["grant_only", documented]));
+
     lab.order(json!(["remove", 9013]));
     refuses(&lab, REBUILD, "there is no template 9013");
     lab.order(json!(["add_template", 9013, "pve2"]));

@@ -254,7 +254,8 @@ fn the_token_needs_what_the_change_needs_unless_it_is_one_that_only_reads() {
         ("node", |w| w.lacks = vec!["/ Sys.Audit"], "Failed: the token lacks Sys.Audit on /"),
         ("node", |w| w.live("21").in_ha = true, "Failed: the token lacks Sys.Console on /"),
         ("new", |w| { w.lacks = vec!["/vms/21 VM.Allocate", "/vms/21 VM.Config.CPU"]; w.after["pool_id"] = json!("lab") }, ""),
-        ("host", |w| w.lacks = vec!["/vms/21 VM.Allocate", "/vms/9013 VM.Clone"], ""),
+        ("host", |w| w.lacks = vec!["/vms VM.Allocate"], "Failed: the token lacks VM.Allocate on /vms"),
+        ("host", |w| w.lacks = vec!["/vms VM.Allocate", "/vms/21 VM.Allocate", "/vms/9013 VM.Clone"], ""),
         ("new", |w| { w.lacks = vec!["/vms/21 VM.Allocate", "/storage/local-lvm Datastore.Audit"]; w.node("pve1").stores.clear() }, "Skipped: pve1 has no active storage local-lvm"),
     ]);
 }
