@@ -92,6 +92,17 @@ def outcome(old: Any, new: Any) -> Any:
     return {"power": new["power"], "disks": disks, "new_seed": seeds[0] != seeds[1]}
 
 
+def essence(text: str) -> Any:
+    """Without what differs between programs: further keys, and an empty list that may be null."""
+    record = json.loads(text.replace(": []", ": null"))
+    keys = ("actions", "before", "after", "after_unknown", "replace_paths")
+    record["resource_changes"] = [
+        [item["address"], item.get("action_reason"), *map(item["change"].get, keys)]
+        for item in record["resource_changes"]
+    ]
+    return record
+
+
 def test_the_recorded_plans_and_requests_are_what_the_provider_gives(either: Lab) -> None:
     lab = either
     lab.order("add_template", 9013)
@@ -127,9 +138,5 @@ def test_the_recorded_plans_and_requests_are_what_the_provider_gives(either: Lab
         )
         if os.environ.get("RECORD_PLANS") and lab.binary == "terraform":
             (RECORDED / f"{row}.json").write_text(text)
-        both = [json.loads(text), json.loads((RECORDED / f"{row}.json").read_text())]
-        # OpenTofu marks what is not sensitive in a new resource a little differently.
-        for item in (item for each in both for item in each["resource_changes"]):
-            del item["change"]["after_sensitive"]
-        assert both[0] == both[1], row
+        assert essence(text) == essence((RECORDED / f"{row}.json").read_text()), row
     assert sorted(file.stem for file in RECORDED.iterdir()) == sorted(ROWS)
