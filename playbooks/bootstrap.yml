@@ -18,7 +18,10 @@
       check_mode: false
 
     - name: Set up the guest agent
-      when: "'kvm' in bootstrap_machine.stdout_lines and not ansible_check_mode"
+      # A guest with the agent's port need not say "kvm": an emulated one says "qemu".
+      when:
+        - bootstrap_machine.stdout_lines | intersect(['kvm', 'agent-port']) | length > 0
+        - not ansible_check_mode
       block:
         - name: Install the guest agent
           ansible.builtin.apt:
