@@ -1,7 +1,8 @@
 ---
-# The unit checks the whole configuration first. A socket-started sshd may not be running.
+# By a restart, which waits until sshd listens and keeps open sessions. A reload returns while the port is
+# still closed. A socket-started sshd may not be running.
 - name: Reload sshd
-  ansible.builtin.command: systemctl try-reload-or-restart ssh # noqa: command-instead-of-module
+  ansible.builtin.shell: /usr/sbin/sshd -t && systemctl try-restart ssh
   changed_when: true
 
 - name: Confirm that login still works

@@ -26,7 +26,7 @@
       when: baseline_sshd_file is changed and baseline_sshd_file.backup_file is not defined
 
     - name: Reload sshd with its old settings
-      ansible.builtin.command: systemctl try-reload-or-restart ssh # noqa: command-instead-of-module
+      ansible.builtin.shell: /usr/sbin/sshd -t && systemctl try-restart ssh
       changed_when: true
 
     - name: Stop at a change that would lock you out
