@@ -28,6 +28,8 @@ fn the_sandbox_lives_from_up_to_destroy() {
     sandbox.drift_names_four_kinds_and_up_mends_three();
     sandbox.changed_does_what_a_full_run_would();
     sandbox.a_broken_host_is_rolled_back();
+    sandbox.a_trusted_interface_passes_the_firewall();
+    sandbox.the_labs_resolvers_get_its_zones_and_other_resolvers_every_name();
     sandbox.destroy_leaves_nothing();
 }
 
@@ -150,6 +152,27 @@ impl Sandbox {
         self.on("app1", "systemctl is-system-running --wait; test -e /usr/sbin/nginx").ok();
         assert_eq!(self.page(), page);
         lab.baobab("plan sandbox --changed").ok().says("app1: taken");
+    }
+
+    fn baseline_on_app2(&self, variables: &str) -> Run {
+        self.lab.write("environments/sandbox/inventory/host_vars/app2.yml", variables);
+        self.lab.baobab("deploy sandbox --limit app2 --tags baseline")
+    }
+
+    fn a_trusted_interface_passes_the_firewall(&self) {
+        // Nothing listens there, so a packet that passes is refused, and one that is dropped gets no answer.
+        let knock = format!("timeout 3 bash -c '</dev/tcp/{}/8099'", self.fact("app2", "/ip"));
+        self.on("dns1", &knock).exits(124);
+        self.baseline_on_app2("baseline_trusted_interfaces: ['*']\n").exits(1).says("Not an interface: *");
+        self.baseline_on_app2("baseline_trusted_interfaces: eth0\n").exits(1).says("Write [NAME]");
+        self.baseline_on_app2("baseline_trusted_interfaces: [docker0, eth*]\n").ok();
+        self.on("dns1", &knock).exits(1).says("Connection refused");
+    }
+
+    fn the_labs_resolvers_get_its_zones_and_other_resolvers_every_name(&self) {
+        self.on("app2", "resolvectl domain").ok().says("sandbox.lab.example ~in-addr.arpa").lacks("~.");
+        self.baseline_on_app2(&format!("baseline_resolvers: [{}, 127.0.0.9]\n", self.fact("dns1", "/ip"))).ok();
+        self.on("app2", "resolvectl domain").ok().says("sandbox.lab.example ~.");
     }
 
     fn destroy_leaves_nothing(&self) {

@@ -31,11 +31,22 @@ argument_specs:
       baseline_group_ports:
         description: A map from a group's name to a list like baseline_ports.
         type: dict
+      baseline_trusted_interfaces:
+        description: Interfaces from which every port is open, such as docker0. A name may end in *.
+        type: list
+        elements: str
       baseline_unattended_upgrades:
         description: Whether security upgrades are installed daily.
         type: bool
       baseline_resolvers:
         description: The DNS servers to switch to once one answers. An empty list leaves the host's alone.
+        type: list
+        elements: str
+      baseline_resolver_zones:
+        description: >-
+          The zones, beside baseline_search_domain, that systemd-resolved asks of baseline_resolvers alone.
+          "." means every name. By default the environment's zone and all reverse zones, or "." for resolvers
+          that are not the lab's.
         type: list
         elements: str
       baseline_search_domain:

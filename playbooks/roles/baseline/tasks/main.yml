@@ -14,6 +14,13 @@
         msg: >-
           Not a port: {{ baseline_bad_ports | join(', ') }}.
           Write {port: 53, proto: udp, from: [10.0.0.0/24]}; proto and from are optional.
+      # The argument spec lets a lone word pass for a list, but leaves it a word.
+      - failed: "{{ baseline_trusted_interfaces is string or baseline_resolver_zones is string }}"
+        msg: baseline_trusted_interfaces and baseline_resolver_zones are lists. Write [NAME].
+      - failed: "{{ baseline_bad_interfaces | length > 0 }}"
+        msg: >-
+          Not an interface: {{ baseline_bad_interfaces | join(', ') }}.
+          Write a name such as docker0, or the start of one, such as br-*.
 
 # One call in place of gathering facts and asking four modules.
 - name: Look at the host
@@ -37,9 +44,10 @@
       fi
       resolved=$(holds systemctl is-enabled systemd-resolved)
       if $resolved; then resolver=/etc/systemd/resolved.conf.d/baseline.conf; else resolver=/etc/resolv.conf; fi
+      networkd=$($resolved && systemctl is-active --quiet systemd-networkd && networkctl --json=short list) || networkd={}
       cat <<JSON
       {"home": "$home", "has_ssh_dir": $(holds test -d "$home/.ssh"), "ssh_ports": [$(echo $ports | tr ' ' ,)],
-       "installed": $installed, "firewall": "$firewall", "resolved": $resolved,
+       "installed": $installed, "firewall": "$firewall", "resolved": $resolved, "networkd": $networkd,
        "resolver_file": "$resolver", "resolver_sha1": "$(sha1sum $resolver | cut -c-40)"}
       JSON
   register: baseline_probe
@@ -78,4 +86,4 @@
   ansible.builtin.include_tasks: resolver.yml
   when:
     - baseline_resolvers | length > 0
-    - baseline_host.resolver_sha1 != baseline_resolver_text | hash('sha1')
+    - baseline_host.resolver_sha1 != baseline_resolver_text | hash('sha1') or baseline_rival_links | length > 0

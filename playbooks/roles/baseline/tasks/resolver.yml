@@ -36,3 +36,10 @@
         name: systemd-resolved
         state: restarted
       when: baseline_host.resolved
+
+    - name: Keep the lab's zones from other resolvers
+      ansible.builtin.include_tasks: link.yml
+      loop: "{{ baseline_rival_links }}"
+      loop_control:
+        loop_var: baseline_link
+        label: "{{ baseline_link.name }}"
