@@ -12,7 +12,7 @@ quoted = '$(subst ','\'',$(1))'
 narrowed = $(if $(PLAYBOOK),$(call quoted,$(PLAYBOOK))) $(if $(LIMIT),--limit $(call quoted,$(LIMIT))) \
 	$(if $(TAGS),--tags $(call quoted,$(TAGS)))
 
-.PHONY: help sandbox sandbox-setup sandbox-build test test-quick lint crash-test bench dist schema
+.PHONY: help sandbox sandbox-setup sandbox-build test test-quick test-vm lint crash-test bench dist schema
 .PHONY: tf-init tf-plan tf-apply tf-inventory check deploy
 
 help: ## List these targets
@@ -37,6 +37,10 @@ test: ## Install what is missing, then run the lints and tests
 
 test-quick: ## The unit tests, and the cheap tests of the binary
 	@scripts/check quick
+
+test-vm: ## `up staging` on a real VM under QEMU; slow
+	scripts/setup vm
+	tests/vm/run
 
 lint: ## The lints alone
 	@scripts/check lint

@@ -1,0 +1,1 @@
+"""A real VM under QEMU, for `make test-vm`."""
