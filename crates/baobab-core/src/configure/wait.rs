@@ -86,7 +86,12 @@ impl Waiter<'_> {
             if key == KeyTrust::Open {
                 session.forget_key(name)?;
             }
-            let obstacle = match self.ssh.ready(name, ways.next().unwrap_or(&host.connection)).await? {
+            let way = ways.next().unwrap_or(&host.connection);
+            let obstacle = match self.ssh.ready(name, way).await? {
+                // An attempt over the connection that an earlier one left open sees no key, and so pins none.
+                Ok(_) if key == KeyTrust::Open && !self.ssh.pin_if_missing(name, way).await => {
+                    pace.note(Obstacle::Dropped)
+                }
                 Ok(_) => {
                     step.host(name, State::Done, "ready");
                     return Ok(Ok(if key == KeyTrust::Open { KeyTrust::Pinned } else { key }));

@@ -146,6 +146,11 @@ impl<'a> Ssh<'a> {
         join_all(commands.iter().map(|cmd| runner.capture(cmd))).await;
     }
 
+    /// Gives whether the host has a pin afterwards.
+    pub async fn pin_if_missing(&self, host: &str, connection: &Connection) -> bool {
+        pin_file(self.env, host).exists() || self.trust(host, connection).await.is_ok()
+    }
+
     /// Pins the key that the host has now, and gives the old and the new fingerprint.
     pub async fn trust(&self, host: &str, connection: &Connection) -> Result<(Option<String>, String)> {
         let (folder, pinned) = (self.runner.folder("trust")?, pin_file(self.env, host));

@@ -75,6 +75,16 @@ fn a_timeout_says_how_far_each_host_got_and_the_others_are_configured() {
 }
 
 #[test]
+fn a_new_host_that_is_ready_only_at_the_second_login_is_pinned() {
+    let lab = ssh_lab(&[("slow", "10.99.0.1")]);
+    lab.script("../once/cloud-init", r#"mkdir "$HOME/asked" && echo status: running"#);
+    let path = format!("SetEnv HOME={} PATH={}:/usr/bin:/bin", lab.home.display(), lab.path("../once").display());
+    let _server = sshd(&lab, "10.99.0.1", "ed25519", &path);
+    lab.baobab("up lab --yes").ok();
+    assert!(lab.exists("../home/asked") && is_pinned(&lab, "slow", "10.99.0.1"));
+}
+
+#[test]
 fn a_refused_key_stays_the_cause_when_sshd_then_drops_connections() {
     let lab = ssh_lab(&[("picky", "10.99.0.1")]);
     lab.edit(Lab::SETTINGS, "timeout: 60", "timeout: 3");
