@@ -92,9 +92,19 @@ def outcome(old: Any, new: Any) -> Any:
     return {"power": new["power"], "disks": disks, "new_seed": seeds[0] != seeds[1]}
 
 
+def steady(text: str, config: Keys) -> str:
+    """MACs are random, and the provider makes a VM's disks in any order: number them by slot."""
+    disks = {slot: re.search(r"(vm-\d+-disk-)\d", str(value)) for slot, value in config.items()}
+    names = {name[0]: name[1] + slot[-1] for slot, name in disks.items() if name}
+    text = re.sub(r"vm-\d+-disk-\d", lambda name: names.get(name[0], name[0]), text)
+    return re.sub(r"BC:24:11(:\w\w){3}", "BC:24:11:00:00:01", text)
+
+
 def essence(text: str) -> Any:
-    """Without what differs between programs: further keys, and an empty list that may be null."""
+    """Without what differs between runs and programs, such as an empty list that may be null."""
     record = json.loads(text.replace(": []", ": null"))
+    if record["sent"] and record["outcome"] is None:
+        record["sent"].sort()
     keys = ("actions", "before", "after", "after_unknown", "replace_paths")
     record["resource_changes"] = [
         [item["address"], item.get("action_reason"), *map(item["change"].get, keys)]
@@ -133,9 +143,7 @@ def test_the_recorded_plans_and_requests_are_what_the_provider_gives(either: Lab
             "resource_changes": changes,
         }
         parts = (f' "{key}": {json.dumps(value, sort_keys=True)}' for key, value in record.items())
-        text = re.sub(
-            r"BC:24:11(:\w\w){3}", "BC:24:11:00:00:01", "{\n" + ",\n".join(parts) + "\n}\n"
-        )
+        text = steady("{\n" + ",\n".join(parts) + "\n}\n", before.get(row, {}).get("config", {}))
         if os.environ.get("RECORD_PLANS") and lab.binary == "terraform":
             (RECORDED / f"{row}.json").write_text(text)
         assert essence(text) == essence((RECORDED / f"{row}.json").read_text()), row
