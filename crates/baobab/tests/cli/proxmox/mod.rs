@@ -149,7 +149,9 @@ fn with_proxmox_runs_a_command_in_a_lab_that_is_set_up_and_gives_its_exit_code()
     let lab = Lab::empty();
     let script = "pwd; baobab doctor staging && baobab plan production --detailed-exitcode";
     let call = lab.program(&format!("{} sh -c", repository().join("scripts/with-proxmox").display())).arg(script);
+    let call = call.env("GIT_CONFIG_GLOBAL", lab.write("callers.gitconfig", "").path("callers.gitconfig"));
     let run = call.env("WITH_PROXMOX_BAOBAB", env!("CARGO_BIN_EXE_baobab")).run().exits(2);
     let run = run.says("the template 9013 (debian-13) is on pve1").says("Plan for production");
     assert!(!std::path::Path::new(run.stdout.lines().next().unwrap()).exists(), "the copy is gone");
+    assert_eq!(lab.read("callers.gitconfig"), "");
 }
