@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::layers::Layers;
 use super::scalars::{Flag, Text, Texts};
 use super::settings::{self, PlatformKind, SecretSource, Settings};
-use super::{Lab, Stack, stacks, strays};
+use super::{ExtraVars, InventoryOutput, Lab, Stack, stacks, strays};
 use crate::dns::{self, Dns, Record};
 use crate::error::{Result, fail_on, problem};
 use crate::event::Problem;
@@ -30,9 +30,15 @@ pub struct Environment {
     pub secrets: BTreeMap<String, SecretSource>,
     /// Each after those that it depends on.
     pub stacks: Vec<Stack>,
+    /// The source that baobab writes to, or else the first one.
     pub inventory: PathBuf,
     pub generate: bool,
+    /// What `-i` gets, in order. `inventory` is one of them.
+    pub sources: Vec<PathBuf>,
+    pub inventory_output: Option<InventoryOutput>,
     pub ansible_dir: PathBuf,
+    pub extra_vars: Vec<ExtraVars>,
+    pub requirements: Vec<PathBuf>,
     pub accelerate: bool,
     pub watch: Vec<PathBuf>,
     pub playbooks: BTreeMap<Stage, Vec<PathBuf>>,
@@ -139,14 +145,12 @@ impl Environment {
         check_names(&mut r, &settings);
 
         let (ssh, vault) = (settings.ssh.unwrap_or_default(), settings.vault.unwrap_or_default());
-        let (inventory, ansible) = (settings.inventory.unwrap_or_default(), settings.ansible.unwrap_or_default());
+        let ansible = settings.ansible.unwrap_or_default();
         let platform = platform(&mut r, settings.platform.unwrap_or_default());
         let own_network = if platform.kind == PlatformKind::Sandbox { format!("sandbox {name}") } else { "lab".into() };
-        let default_inventory = match r.path("inventories/{env}").is_dir() {
-            true => "inventories/{env}",
-            false => "environments/{env}/inventory",
-        };
         let stacks = stacks::resolve(&mut r, settings.stacks.unwrap_or_default());
+        let inventory = super::ansible::inventory(&mut r, settings.inventory.unwrap_or_default(), &stacks);
+        let extra_vars = ansible.extra_vars.unwrap_or_default().0;
         let dns = settings.dns.and_then(|dns| resolve_dns(&mut r, dns));
         let hooks = hooks(&mut r, settings.hooks.unwrap_or_default());
         fail_on(std::mem::take(&mut r.problems))?;
@@ -166,9 +170,13 @@ impl Environment {
             vault_password_file: vault.password_file.map(|file| r.path(&file)),
             secrets: settings.secrets.unwrap_or_default(),
             stacks,
-            inventory: r.path(inventory.dir.as_deref().unwrap_or(default_inventory)),
-            generate: flag(inventory.generate, true),
+            inventory: inventory.dir,
+            generate: inventory.generate,
+            sources: inventory.sources,
+            inventory_output: inventory.output,
+            extra_vars: extra_vars.iter().map(|written| super::ansible::extra_vars(&r, written)).collect(),
             ansible_dir: r.path(ansible.dir.as_deref().unwrap_or(".")),
+            requirements: ansible.requirements.unwrap_or_default().0.iter().map(|path| r.path(path)).collect(),
             accelerate: flag(ansible.accelerate, false),
             watch: ansible.watch.unwrap_or_default().0.iter().map(|path| r.path(path)).collect(),
             playbooks: playbooks(&r, settings.playbooks.unwrap_or_default()),

@@ -1,5 +1,6 @@
 //! Settings files become one resolved [`Environment`].
 
+mod ansible;
 mod environment;
 mod lab;
 mod layers;
@@ -8,6 +9,7 @@ mod settings;
 mod stacks;
 mod strays;
 
+pub use ansible::{ExtraVars, InventoryOutput};
 pub use environment::{Environment, Hook, Stage};
 pub use lab::{Lab, Others};
 pub use settings::{PlatformKind, SecretSource, schema};

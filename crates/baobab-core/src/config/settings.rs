@@ -64,7 +64,7 @@ sections! {
     }
 
     pub struct Terraform {
-        /// Default: terraform, else tofu.
+        /// terraform, tofu, terragrunt, or a path. Default: terraform, else tofu.
         pub binary: Option<String>,
     }
 
@@ -95,6 +95,9 @@ sections! {
         pub inputs: Option<BTreeMap<String, String>>,
         /// Stacks that are applied first.
         pub depends_on: Option<Texts>,
+        /// Variables for this stack alone. They beat the environment's vars.
+        pub vars: Option<Map<String, Value>>,
+        /// Each as -var-file. One that sops has encrypted is decrypted for the run.
         pub var_files: Option<Texts>,
         /// Backend settings, as for -backend-config.
         pub backend: Option<BTreeMap<String, Text>>,
@@ -104,25 +107,35 @@ sections! {
 
     pub struct Shape {
         /// The output that lists hosts, or several of one shape. Default: vms.
- pub output: Option<Texts>,
+        pub output: Option<Texts>,
         /// The key of a host's address; a dotted path goes deeper. Default: ip.
         pub ip: Option<String>,
         /// The key of a host's name. Default: the entry's own key.
         pub name: Option<String>,
         /// The key of a host's groups. Default: groups.
         pub groups: Option<String>,
+        /// Guests that are not called as their hosts are, as host: the guest's name or address.
+        pub guests: Option<BTreeMap<String, Text>>,
     }
 
     pub struct Inventory {
         /// The inventory's folder, or with generate: false also a file.
         pub dir: Option<String>,
-        /// false: use the inventory as it is.
+        /// false: use the inventory as it is. Default: true, unless sources or output is set.
         pub generate: Option<Flag>,
+        /// What Ansible's -i gets, in order.
+        pub sources: Option<Texts>,
+        /// A Terraform output whose text is the inventory, as NAME or STACK.NAME.
+        pub output: Option<String>,
     }
 
     pub struct Ansible {
         /// Where Ansible runs, and so finds its ansible.cfg. Default: the lab's root.
         pub dir: Option<String>,
+        /// Each as Ansible's -e: @FILE, or name=value.
+        pub extra_vars: Option<Texts>,
+        /// Galaxy's requirements files. What they list is installed for this lab alone, when they change.
+        pub requirements: Option<Texts>,
         /// Use Mitogen where it is installed, and gather facts once a playbook.
         pub accelerate: Option<Flag>,
         /// More files and folders whose change makes up --changed take every host.
@@ -212,7 +225,7 @@ impl<'de> Deserialize<'de> for Hosts {
             type Value = Hosts;
 
             fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("false, or a map with output, ip, name or groups")
+                f.write_str("false, or a map with output, ip, name, groups or guests")
             }
 
             fn visit_bool<E>(self, any: bool) -> Result<Hosts, E> {

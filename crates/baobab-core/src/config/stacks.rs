@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use petgraph::graphmap::DiGraphMap;
+use serde_json::{Map, Value};
 
 use super::environment::Resolver;
 use super::settings::{self, Hosts};
@@ -18,6 +19,7 @@ pub struct Stack {
     /// Variable → (stack, output).
     pub inputs: BTreeMap<String, (String, String)>,
     pub depends_on: BTreeSet<String>,
+    pub vars: Map<String, Value>,
     pub var_files: Vec<PathBuf>,
     pub backend: BTreeMap<String, String>,
     pub hosts: Option<HostsShape>,
@@ -31,13 +33,16 @@ pub struct HostsShape {
     pub ip: String,
     pub name: Option<String>,
     pub groups: String,
+    /// Host → its guest's name or address.
+    pub guests: BTreeMap<String, String>,
 }
 
 impl From<settings::Shape> for HostsShape {
     fn from(shape: settings::Shape) -> Self {
         let or = |written: Option<String>, default: &str| written.unwrap_or_else(|| default.into());
         let outputs = shape.output.map(|names| names.0).filter(|names| !names.is_empty()).unwrap_or(vec!["vms".into()]);
-        Self { outputs, ip: or(shape.ip, "ip"), name: shape.name, groups: or(shape.groups, "groups") }
+        let guests = shape.guests.unwrap_or_default().into_iter().map(|(host, guest)| (host, guest.0)).collect();
+        Self { outputs, ip: or(shape.ip, "ip"), name: shape.name, groups: or(shape.groups, "groups"), guests }
     }
 }
 
@@ -101,6 +106,7 @@ fn resolve_one(r: &mut Resolver<'_>, name: String, written: settings::Stack, kno
         keep: written.keep.is_some_and(|keep| keep.0),
         inputs,
         depends_on: written.depends_on.unwrap_or_default().0.into_iter().collect(),
+        vars: written.vars.unwrap_or_default(),
         var_files: written.var_files.unwrap_or_default().0.iter().map(|file| r.path(&fill(file))).collect(),
         backend: written.backend.unwrap_or_default().into_iter().map(|(key, value)| (key, fill(&value.0))).collect(),
         hosts: match written.hosts {

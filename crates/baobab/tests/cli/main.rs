@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod adoption;
 mod ansible;
 mod changed;
 mod consent;
@@ -10,22 +11,29 @@ mod dns;
 mod environments;
 mod existing;
 mod forge;
+mod galaxy;
 mod guarded;
+mod guests;
 mod hooks;
 mod init;
+mod inventories;
 mod opentofu;
 mod platform;
 mod proxmox;
 mod released;
+mod s3;
 mod sandbox;
 mod saved_plan;
+mod secret_forms;
 mod secrets;
 mod sequences;
 mod settings;
+mod sops;
 mod ssh;
 mod stacks;
 mod staging;
 mod state;
+mod terragrunt;
 mod up;
 mod validate;
 mod views;
