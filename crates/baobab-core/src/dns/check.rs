@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Data, Record, Zones, within};
+use super::{Data, Record, Zones, upward, within};
 use crate::error::problem;
 
 /// BIND's default for max-records-per-type.
@@ -19,7 +19,9 @@ pub(super) fn conflicts(zone: &str, records: &[(Record, &str)], awaited: &BTreeS
         names.entry(&record.name).or_default().insert(&record.data, place);
     }
     let is_cut = |name: &&str| *name != zone && names[name].keys().any(|data| matches!(data, Data::Ns(_)));
-    let cuts: Vec<&str> = names.keys().copied().filter(is_cut).collect();
+    let cuts: BTreeSet<&str> = names.keys().copied().filter(is_cut).collect();
+    // A name also exists by having names below it.
+    let existing: BTreeSet<&str> = names.keys().copied().flat_map(upward).collect();
     let servers: BTreeSet<&str> = records
         .iter()
         .filter(|(record, _)| matches!(record.data, Data::Ns(_)))
@@ -30,8 +32,8 @@ pub(super) fn conflicts(zone: &str, records: &[(Record, &str)], awaited: &BTreeS
         let places = || set.iter().map(|(data, place)| format!("{} {data}  {place}", data.kind()));
         let count = |kind: &str| set.keys().filter(|data| data.kind() == kind).count();
         let is_glue = |data: &Data| matches!(data, Data::Address(_)) && servers.contains(name);
-        let hidden_by = cuts.iter().find(|cut| {
-            within(name, cut) && !set.keys().all(|data| is_glue(data) || (name == **cut && matches!(data, Data::Ns(_))))
+        let hidden_by = upward(name).find(|cut| {
+            cuts.contains(cut) && !set.keys().all(|data| is_glue(data) || (name == *cut && matches!(data, Data::Ns(_))))
         });
         let wrong = if count("CNAME") > 0 && name == zone {
             problem(format!("{name} is the zone's apex, which can't be a CNAME")).hint("use an A record there")
@@ -57,11 +59,11 @@ pub(super) fn conflicts(zone: &str, records: &[(Record, &str)], awaited: &BTreeS
         let is_ours = |target: &&str| within(target, zone) && !awaited.contains(*target);
         let Some(target) = record.data.target().filter(is_ours) else { continue };
         let is_ns = matches!(record.data, Data::Ns(_));
-        if !is_ns && cuts.iter().any(|cut| within(target, cut)) {
+        if !is_ns && upward(target).any(|above| cuts.contains(above)) {
             continue;
         }
         let about = format!("the {} record {} points at {target}", record.data.kind(), record.name);
-        match if is_ns { names.get(target) } else { lookup(&names, target) } {
+        match if is_ns { names.get(target) } else { lookup(&names, &existing, target) } {
             None => {
                 let hint = "add that name, or end the value with a dot if it lies outside the zone";
                 found.gaps.push(problem(format!("{about}, which doesn't exist")).at(*place).hint(hint));
@@ -79,11 +81,10 @@ pub(super) fn conflicts(zone: &str, records: &[(Record, &str)], awaited: &BTreeS
 }
 
 /// A name's records, or those of the wildcard that answers for it.
-fn lookup<'a>(names: &'a ByName<'a>, name: &str) -> Option<&'a BTreeMap<&'a Data, &'a str>> {
+fn lookup<'a>(names: &'a ByName<'a>, existing: &BTreeSet<&str>, name: &str) -> Option<&'a BTreeMap<&'a Data, &'a str>> {
     names.get(name).or_else(|| {
-        // A name also exists by having names below it, and no wildcard reaches past one that exists.
-        let mut upward = std::iter::successors(Some(name), |name| Some(name.split_once('.')?.1));
-        let nearest = upward.find(|above| names.keys().any(|other| within(other, above)))?;
+        // No wildcard reaches past a name that exists.
+        let nearest = upward(name).find(|above| existing.contains(above))?;
         names.get(format!("*.{nearest}").as_str()).filter(|_| nearest != name)
     })
 }

@@ -16,6 +16,11 @@ fn within(name: &str, zone: &str) -> bool {
     name.strip_suffix(zone).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
+/// A name, and each that it lies below.
+fn upward(name: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(name), |name| Some(name.split_once('.')?.1))
+}
+
 /// A name as written in the settings, in full. A final dot says that it is already.
 pub fn qualify(written: &str, zone: &str) -> String {
     let name = written.trim().to_lowercase();

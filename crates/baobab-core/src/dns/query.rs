@@ -13,14 +13,15 @@ use hickory_net::tcp::TcpClientStream;
 use hickory_net::udp::UdpClientStream;
 use hickory_net::xfer::{DnsHandle, FirstAnswer};
 
-use super::{Data, Zone, within};
+use super::{Data, Zone, upward};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const AT_ONCE: usize = 16;
 
 /// Asks the server for what it holds itself, and again over TCP if the answer doesn't fit a datagram.
 async fn ask(server: SocketAddr, name: &str, kind: &str) -> Result<DnsResponse, Box<dyn std::error::Error>> {
-    let query = Query::query(Name::from_ascii(format!("{name}."))?, kind.parse::<RecordType>()?);
+    // As bytes, since a name that is no host's may hold more than the parser of text takes.
+    let query = Query::query(Name::from_labels(name.split('.').map(str::as_bytes))?, kind.parse::<RecordType>()?);
     let mut options = DnsRequestOptions::default();
     options.recursion_desired = false;
     let udp = UdpClientStream::builder(server, TokioRuntimeProvider::new()).with_timeout(Some(PATIENCE)).build();
@@ -37,7 +38,7 @@ async fn ask(server: SocketAddr, name: &str, kind: &str) -> Result<DnsResponse, 
 }
 
 fn text(name: &Name) -> String {
-    name.to_ascii().trim_end_matches('.').to_lowercase()
+    name.iter().map(String::from_utf8_lossy).collect::<Vec<_>>().join(".").to_lowercase()
 }
 
 fn data(served: &RData) -> Option<Data> {
@@ -78,7 +79,7 @@ pub async fn differences(server: SocketAddr, zone: &Zone, expected_serial: u32) 
     let compare = async |((name, kind), expected): ((&str, &str), BTreeSet<Data>)| {
         let reply = ask(server, name, kind).await.map_err(|error| error.to_string())?;
         // At a delegation the parent's records come as a referral. An answer there is the child's, cached.
-        let delegated = cuts.iter().any(|cut| within(name, cut));
+        let delegated = upward(name).any(|above| cuts.contains(above));
         let records = reply.all_sections().take(if delegated { usize::MAX } else { reply.answers.len() });
         let records = records.filter(|record| text(&record.name) == name).filter_map(|record| data(&record.data));
         let served: BTreeSet<Data> = records.filter(|data| data.kind() == kind).collect();

@@ -9,6 +9,7 @@ use crate::event::Problem;
 use crate::names;
 
 const KINDS: [&str; 8] = ["A", "AAAA", "CNAME", "NS", "MX", "TXT", "SRV", "CAA"];
+const SPF_LABELS: [&str; 3] = ["_spf", "_spf_verify", "_spf_rate"];
 const LONGEST_TEXT: usize = 4000;
 
 /// Names are in lower case, in full, with no final dot. The root is the empty name.
@@ -120,7 +121,16 @@ impl Record {
             return Err(problem(format!("{} is outside the zone {zone}", self.name)).hint("leave out the final dot"));
         }
         let wild = self.name.strip_prefix("*.").filter(|_| !matches!(self.data, Data::Ns(_)));
-        check_name(wild.unwrap_or(&self.name), matches!(self.data, Data::Address(_) | Data::Mx(..)))?;
+        let own = wild.unwrap_or(&self.name);
+        match self.data {
+            // BIND makes two exceptions: Active Directory's global catalog, and the names that SPF's `exists` asks for.
+            Data::Address(IpAddr::V4(_)) if own.split('.').any(|label| SPF_LABELS.contains(&label)) => {
+                check_name(own, false)?;
+            }
+            Data::Address(_) => check_name(self.name.strip_prefix("gc._msdcs.").unwrap_or(own), true)?,
+            Data::Mx(..) => check_name(own, true)?,
+            _ => check_name(own, false)?,
+        }
         if self.name.len() > 253 {
             return check_name(&self.name, false);
         }
@@ -161,9 +171,13 @@ fn check_name(name: &str, is_host: bool) -> Result<(), Problem> {
         if label.len() > 63 {
             return Err(problem(format!("the label {label} is longer than DNS's 63 characters")).hint("shorten it"));
         }
-        let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || (c == '_' && !is_host);
-        if label.is_empty() || !label.chars().all(allowed) || label.starts_with('-') || label.ends_with('-') {
-            let hint = format!("use letters, digits and inner hyphens{}", if is_host { "" } else { ", or _" });
+        let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || (!is_host && "_/+=".contains(c));
+        let has_outer_hyphen = label.starts_with('-') || label.ends_with('-');
+        if label.is_empty() || !label.chars().all(allowed) || (is_host && has_outer_hyphen) {
+            let hint = match is_host {
+                true => "a host's name takes letters, digits and inner hyphens",
+                false => "use letters, digits and - _ / + =",
+            };
             return Err(problem(format!("{name:?} can't be a name in DNS")).hint(hint));
         }
     }

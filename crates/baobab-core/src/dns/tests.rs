@@ -120,6 +120,30 @@ fn a_misshapen_record_is_refused_with_its_cause() {
 }
 
 #[test]
+fn a_name_is_taken_exactly_where_bind_takes_it() {
+    let names = [
+        "gc._msdcs",
+        "gc._msdcs.ad",
+        "dc._msdcs",
+        "*.gc._msdcs",
+        "gc._msdcs._x",
+        "a._spf",
+        "_spf_rate.b",
+        "0/25",
+        "-a",
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    for name in names {
+        for data in ["A 10.0.0.5", "AAAA fd00::5", "MX 0 ns", "TXT x"] {
+            let (line, path) = (format!("{name} {data}"), folder.path().join("zone"));
+            fs_err::write(&path, format!("$TTL 1\n@ SOA ns h 1 1 1 1 1\n@ NS ns\nns A 10.0.0.1\n{line}\n")).unwrap();
+            let bind = Command::new(tool("named-checkzone")).args(["-k", "fail", ZONE]).arg(path).output().unwrap();
+            assert_eq!(record(ZONE, &line).is_ok(), bind.status.success(), "{line}");
+        }
+    }
+}
+
+#[test]
 fn a_serial_rises_to_the_date_or_by_one() {
     let next = |old| file::next_serial(old, jiff::civil::date(2026, 3, 9));
     let old = [0, 2026030800, 2026030900, 2026030999, 3000000000, u32::MAX];
@@ -173,8 +197,8 @@ fn changes_name_each_record_that_comes_goes_or_differs() {
 }
 
 /// Few labels, so that names often meet.
-const NAME: &str = "@|(\\*\\.|_s\\._tcp\\.|[ab]\\.)?([a-d]|ns|1|A-b|x_y)|\\*|x{63}";
-const TARGET: &str = "ns|[a-d]|@|1|[ab]\\.[a-d]|x_y|other\\.example\\.|\\.";
+const NAME: &str = "@|(\\*\\.|_s\\._tcp\\.|[ab]\\.|gc\\._msdcs\\.)?([a-d]|ns|1|A-b|x_y|_spf|-a|0/25|a\\+b=)|\\*|x{63}";
+const TARGET: &str = "ns|[a-d]|@|1|[ab]\\.[a-d]|x_y|0/25|-a\\.example\\.|gc\\._msdcs|other\\.example\\.|\\.";
 
 fn record_line() -> impl Strategy<Value = String> {
     let data = prop_oneof![

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{Data, Record, check, qualify, within};
+use super::{Data, Record, check, qualify, upward};
 use crate::error::problem;
 use crate::event::Problem;
 
@@ -93,13 +93,11 @@ impl Zones {
 
         let mut all: BTreeMap<String, Vec<Record>> =
             reverse_zones(&built.networks).into_iter().map(|zone| (zone.clone(), apex(&zone))).collect();
-        for (ip, host) in
-            pointers.into_iter().filter(|(ip, _)| built.networks.iter().any(|network| network.contains(ip)))
-        {
+        let is_covered = covered_by(&built.networks);
+        for (ip, host) in pointers.into_iter().filter(|(ip, _)| is_covered(*ip)) {
             let name = reverse_name(ip, usize::MAX);
-            if let Some((_, records)) =
-                all.iter_mut().filter(|(zone, _)| within(&name, zone)).max_by_key(|(zone, _)| zone.len())
-            {
+            let nearest = upward(&name).find(|zone| all.contains_key(*zone));
+            if let Some(records) = nearest.and_then(|zone| all.get_mut(zone)) {
                 records.push(record(&name, Data::Ptr(host)));
             }
         }
@@ -127,6 +125,15 @@ fn with_one_ttl_a_set(records: Vec<Record>) -> BTreeSet<Record> {
         .iter()
         .map(|record| Record { ttl: shortest[&(record.name.as_str(), record.data.kind())], ..record.clone() })
         .collect()
+}
+
+/// There may be as many networks as hosts, but they have few lengths.
+fn covered_by(networks: &[IpNet]) -> impl Fn(IpAddr) -> bool + use<> {
+    let lengths: BTreeSet<u8> = networks.iter().map(IpNet::prefix_len).collect();
+    let networks: BTreeSet<IpNet> = networks.iter().map(IpNet::trunc).collect();
+    move |ip| {
+        lengths.iter().any(|length| IpNet::new(ip, *length).is_ok_and(|around| networks.contains(&around.trunc())))
+    }
 }
 
 fn default_networks(addresses: impl Iterator<Item = IpAddr>) -> Vec<IpNet> {
@@ -158,7 +165,7 @@ fn reverse_name(ip: IpAddr, parts: usize) -> String {
 
 impl Zone {
     /// The names below the apex at which another server takes over.
-    pub fn cuts(&self) -> Vec<&str> {
+    pub fn cuts(&self) -> BTreeSet<&str> {
         let delegations =
             self.records.iter().filter(|record| matches!(record.data, Data::Ns(_)) && record.name != self.name);
         delegations.map(|record| record.name.as_str()).collect()
