@@ -1,5 +1,6 @@
 //! The hosts that Terraform's outputs describe. Pure.
 
+mod addresses;
 mod output;
 mod values;
 
@@ -8,9 +9,10 @@ use std::net::IpAddr;
 
 use serde_json::{Map, Value};
 
+pub use addresses::address;
 #[cfg(test)]
 pub use output::read_output;
-pub use output::{address, read_outputs};
+pub use output::read_outputs;
 pub use values::{Output, Outputs, has_unknown, is_unknown, unknown};
 
 use crate::error::problem;

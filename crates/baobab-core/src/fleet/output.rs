@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde_json::{Map, Value};
 
-use super::{HOST_KEYS, Host, Output, Outputs, Reading, has_unknown, is_unknown};
+use super::{HOST_KEYS, Host, Output, Outputs, Reading, addresses, has_unknown, is_unknown};
 use crate::config::HostsShape;
 use crate::error::problem;
 use crate::event::Problem;
@@ -51,12 +51,6 @@ fn add(mut reading: Reading, name: &str, output: &Output, shape: &HostsShape, st
         }
     }
     reading
-}
-
-/// An address, with or without a prefix length.
-pub fn address(text: &str) -> Option<IpAddr> {
-    let text = text.trim();
-    text.parse().ok().or_else(|| text.parse::<ipnet::IpNet>().ok().map(|network| network.addr()))
 }
 
 struct Entry<'a> {
@@ -111,13 +105,13 @@ impl<'a> Entry<'a> {
                 &format!("add it, or set the stack's hosts.ip to one of: {keys}"),
             )
         })?;
-        let ip = self.pick_address(written)?;
+        let ip = self.pick_address(written, |_| true)?;
         if ip.is_none() && !has_unknown(written) {
             let left_out = self.wrong("it has no address, and is left out", "start it, or give it a static address");
             self.reading.notes.push(left_out.at(self.place));
             return Ok(None);
         }
-        let ipv6 = match self.pick_address(self.field("ipv6").unwrap_or(NULL)) {
+        let ipv6 = match self.pick_address(self.field("ipv6").unwrap_or(NULL), IpAddr::is_ipv6) {
             Ok(Some(IpAddr::V4(_))) => Err(self.wrong("its ipv6 is an IPv4 address", "write it as fd00:20::21")),
             other => other,
         };
@@ -146,28 +140,26 @@ impl<'a> Entry<'a> {
         Ok(Some((name, host)))
     }
 
-    /// A guest agent lists loopback, link-local and Docker's addresses too.
-    fn pick_address(&self, written: &Value) -> Result<Option<IpAddr>, Problem> {
-        let bad = || self.wrong(&format!("{written} is not an address"), "write it as 10.20.0.21, with or without /24");
+    /// One address, or the best of a list that is `wanted`.
+    fn pick_address(&self, written: &Value, wanted: fn(&IpAddr) -> bool) -> Result<Option<IpAddr>, Problem> {
+        let bad = |written: &Value| {
+            self.wrong(&format!("{written} is not an address"), "write it as 10.20.0.21, with or without /24")
+        };
+        let is_blank = |value: &Value| value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty());
+        let read = |value: &Value| value.as_str().and_then(addresses::reported).ok_or_else(|| bad(value));
         match written {
-            _ if written.is_null() || has_unknown(written) => Ok(None),
-            Value::String(text) if text.trim().is_empty() => Ok(None),
-            Value::String(text) => {
-                address(text).filter(|ip| !ip.is_unspecified() && !ip.is_multicast()).map(Some).ok_or_else(bad)
-            }
+            _ if is_blank(written) || has_unknown(written) => Ok(None),
             Value::Array(_) => {
                 let mut all = Vec::new();
                 flatten(written, &mut all);
-                let all: Vec<_> = all.into_iter().map(|one| self.pick_address(one)).collect::<Result<_, _>>()?;
-                let is_inner = |ip: &IpAddr| match ip {
-                    IpAddr::V4(ip) => {
-                        ip.octets() == [127, 0, 0, 1] || ip.is_link_local() || ip.octets() == [172, 17, 0, 1]
-                    }
-                    IpAddr::V6(ip) => ip.is_loopback() || ip.is_unicast_link_local(),
-                };
-                Ok(all.into_iter().flatten().filter(|ip| !is_inner(ip)).min_by_key(IpAddr::is_ipv6))
+                let all: Vec<_> = all.into_iter().filter(|one| !is_blank(one)).map(read).collect::<Result<_, _>>()?;
+                Ok(addresses::best(all.into_iter().filter(wanted)))
             }
-            _ => Err(bad()),
+            Value::String(text) if addresses::needs_zone(text) => Err(self.wrong(
+                &format!("{written} is link-local, and its zone means something only on that guest"),
+                "give another address, or the agent's whole list",
+            )),
+            _ => read(written).and_then(|ip| if addresses::is_unicast(&ip) { Ok(Some(ip)) } else { Err(bad(written)) }),
         }
     }
 
@@ -248,6 +240,7 @@ fn depth(value: &Value) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fleet::address;
     use serde_json::json;
 
     fn read(value: Value, sensitive: bool) -> Reading {
@@ -258,6 +251,23 @@ mod tests {
     fn the_agents_own_addresses_are_passed_over() {
         let agent = json!([["127.0.0.1"], ["172.17.0.1"], ["fe80::1", "fd00::5", "10.0.0.5/24"]]);
         assert_eq!(read(json!({"a": {"ip": agent}}), false).hosts[0].1.ip, address("10.0.0.5"));
+    }
+
+    #[test]
+    fn a_windows_agents_list_serves_for_both_families() {
+        let inner = ["fe80::1c2:3ff:fe04:506%7", "169.254.3.4", "0.0.0.0", "::", "ff02::1", "", "2001:0:2851:782c::1"];
+        let agent =
+            json!([inner, ["fd00::5%7/64", "10.0.0.5"], ["::1", "127.0.0.1", "fe80::1%Loopback Pseudo-Interface 1"]]);
+        let reading = read(json!({"a": {"ip": agent, "ipv6": agent}, "b": {"ip": "10.0.0.6", "ipv6": inner}}), false);
+        let found: Vec<_> = reading.hosts.iter().map(|(_, host)| (host.ip, host.ipv6)).collect();
+        assert_eq!(found, [(address("10.0.0.5"), address("fd00::5")), (address("10.0.0.6"), None)]);
+        assert_eq!(reading.problems, []);
+    }
+
+    #[test]
+    fn a_lone_address_that_needs_its_zone_is_refused_as_such() {
+        let problems = read(json!({"a": {"ip": "fe80::1%7"}, "b": {"ip": "10.0.0.1%7"}}), false).problems;
+        assert!(problems[0].message.contains("is link-local") && problems[1].message.contains("is not an address"));
     }
 
     #[test]
