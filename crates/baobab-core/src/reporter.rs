@@ -1,6 +1,7 @@
 //! The one way out of the core. Every event loses its secrets here, and the summary is tallied here.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use serde::Serialize;
@@ -9,6 +10,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Kind, Result};
 use crate::event::{Event, Finding, Outcome, Problem, State, Summary, Timing, Verdict};
+use crate::files::digest_of;
 use crate::interrupt::Interrupt;
 use crate::redact::Redactor;
 
@@ -34,7 +36,8 @@ pub struct Reporter<'a> {
     pub interrupt: Interrupt,
     pub redactor: RefCell<Redactor>,
     pub summary: RefCell<Summary>,
-    said: RefCell<Vec<Problem>>,
+    /// Digests of the notes and warnings.
+    said: RefCell<BTreeSet<String>>,
     began: Instant,
 }
 
@@ -73,8 +76,7 @@ impl<'a> Reporter<'a> {
 
     /// A run may plan several times, and should not repeat itself.
     fn once(&self, notice: Problem, event: fn(Problem) -> Event) {
-        if !self.said.borrow().contains(&notice) {
-            self.said.borrow_mut().push(notice.clone());
+        if self.said.borrow_mut().insert(digest_of(&notice)) {
             self.emit(event(notice));
         }
     }
@@ -125,11 +127,8 @@ impl<'a> Reporter<'a> {
             _ => self.end_with(Outcome::Failed, 1),
         }
         let problems = &mut self.summary.borrow_mut().problems;
-        for problem in error.problems {
-            if !problems.contains(&problem) {
-                problems.push(problem);
-            }
-        }
+        let mut listed: BTreeSet<String> = problems.iter().map(digest_of).collect();
+        problems.extend(error.problems.into_iter().filter(|problem| listed.insert(digest_of(problem))));
     }
 
     pub fn summary_now(&self) -> Summary {

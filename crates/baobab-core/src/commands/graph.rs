@@ -67,11 +67,15 @@ fn draw(env: &Environment, desired: &Desired) -> Vec<String> {
         lines.extend(needed.map(|(other, _)| format!("  s{other} ==> s{index}")));
     }
 
-    let groups: BTreeSet<&String> = desired.survey.hosts.values().flat_map(|host| &host.groups).collect();
-    for (index, group) in groups.into_iter().filter(|group| !names::is_implied_group(group)).enumerate() {
+    let mut groups: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for (name, host) in &desired.survey.hosts {
+        for group in host.groups.iter().filter(|group| !names::is_implied_group(group)) {
+            groups.entry(group).or_default().push(name);
+        }
+    }
+    for (index, (group, hosts)) in groups.into_iter().enumerate() {
         lines.push(format!("  g{index}([{}])", label([format!("group {group}")])));
-        let hosts = desired.survey.hosts.iter().filter(|(_, host)| host.groups.contains(group));
-        lines.extend(hosts.map(|(name, _)| format!("  {} -.- g{index}", ids[name.as_str()])));
+        lines.extend(hosts.into_iter().map(|name| format!("  {} -.- g{index}", ids[name])));
     }
     lines.extend(aliases(desired, &ids));
     lines

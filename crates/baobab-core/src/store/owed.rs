@@ -4,7 +4,7 @@
 //! lines speak where the state can't. Where neither does, the step is taken to have happened: a bootstrap too
 //! many harms less than one that is never run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::journal::{ByHand, HalfMade, HostRecord, Intent, IntentKind, Journal, KeyTrust, Sighting, StateId};
 
@@ -24,6 +24,9 @@ pub struct Reached {
 pub struct Standing {
     pub id: StateId,
     pub machines: Vec<Sighting>,
+    /// Places in `machines`.
+    by_address: BTreeMap<String, usize>,
+    identities: BTreeSet<String>,
 }
 
 pub struct Witnesses<'a> {
@@ -36,8 +39,14 @@ pub struct Witnesses<'a> {
 }
 
 impl Standing {
+    pub fn new(id: StateId, machines: Vec<Sighting>) -> Self {
+        let by_address = machines.iter().enumerate().rev().map(|(at, machine)| (machine.address.clone(), at)).collect();
+        let identities = machines.iter().map(|machine| machine.identity.clone()).collect();
+        Self { id, machines, by_address, identities }
+    }
+
     fn at(&self, address: &str) -> Option<&Sighting> {
-        self.machines.iter().find(|machine| machine.address == address)
+        self.by_address.get(address).map(|at| &self.machines[*at])
     }
 }
 
@@ -75,7 +84,7 @@ impl Witnesses<'_> {
     }
 
     fn has_deleted(&self, intent: &Intent) -> bool {
-        let lacks_it = |state: &Standing| !state.machines.iter().any(|machine| intent.old.contains(&machine.identity));
+        let lacks_it = |state: &Standing| !intent.old.iter().any(|old| state.identities.contains(old));
         self.succeeded
             || mentions(&self.lines.deleted, intent)
             || (!intent.old.is_empty() && self.state.is_some_and(lacks_it))
@@ -164,21 +173,23 @@ pub struct ByHandOutcome {
 }
 
 pub fn settle_by_hand(journal: &mut Journal, step: &ByHand, after: &[Sighting]) -> ByHandOutcome {
-    let earlier = |machine: &Sighting| step.before.iter().find(|old| old.identity == machine.identity);
+    let by_identity: BTreeMap<_, _> = step.before.iter().rev().map(|old| (&old.identity, old)).collect();
+    let earlier = |machine: &Sighting| by_identity.get(&machine.identity).copied();
     let renames = after.iter().filter_map(|now| Some((earlier(now)?.host.as_deref()?, now.host.as_deref()?)));
     let renames: Vec<_> = renames.filter(|(old, new)| old != new).collect();
     let mut outcome = ByHandOutcome { void: rename(journal, &renames, true), ..ByHandOutcome::default() };
     if !step.applies {
         return outcome;
     }
-    let is_left = |host: &String| after.iter().any(|machine| machine.host.as_ref() == Some(host));
-    for host in step.before.iter().filter_map(|machine| machine.host.as_ref()).filter(|host| !is_left(host)) {
+    let left: BTreeSet<&String> = after.iter().filter_map(|machine| machine.host.as_ref()).collect();
+    let places: BTreeSet<&String> = step.before.iter().map(|old| &old.address).collect();
+    for host in step.before.iter().filter_map(|machine| machine.host.as_ref()).filter(|host| !left.contains(host)) {
         journal.machine_gone(host);
         outcome.void.push(host.clone());
     }
     for machine in after.iter().filter(|machine| earlier(machine).is_none()) {
         let Some(host) = &machine.host else { continue };
-        let took_a_place = step.before.iter().any(|old| old.address == machine.address);
+        let took_a_place = places.contains(&machine.address);
         // A bootstrap can lock people out of a machine that they already run, so doubt counts as an import.
         if step.imports.as_ref().map_or(!took_a_place, |imports| imports.contains(&machine.address)) {
             outcome.imported.push(host.clone());

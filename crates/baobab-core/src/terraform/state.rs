@@ -118,7 +118,7 @@ impl State {
             let (host, tainted) = (object.machine.as_ref()?.host.clone(), object.tainted);
             Some(Sighting { address: object.address.clone(), identity: object.identity.clone(), host, tainted })
         };
-        Standing { id: self.id.clone(), machines: self.live().filter_map(sighting).collect() }
+        Standing::new(self.id.clone(), self.live().filter_map(sighting).collect())
     }
 }
 

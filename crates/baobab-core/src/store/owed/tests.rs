@@ -13,7 +13,7 @@ fn sighting(address: &str, identity: &str, host: &str) -> Sighting {
 /// `identity` is empty for no machine, and ends in `!` for a tainted one.
 fn standing(identity: &str, serial: u64) -> Standing {
     let machines = [sighting("vm.db", identity, "db")].into_iter().filter(|_| !identity.is_empty()).collect();
-    Standing { id: StateId { lineage: "l".into(), serial }, machines }
+    Standing::new(StateId { lineage: "l".into(), serial }, machines)
 }
 
 fn lines(said: &str) -> Reached {
