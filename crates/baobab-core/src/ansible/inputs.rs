@@ -214,6 +214,8 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
     let grows = survey.plays(&playbooks).any(|play| play.grows);
     let steps: Vec<String> = playbooks.iter().map(|playbook| env.lab.show(playbook)).collect();
 
+    let installed = super::requirements::identity(env, survey);
+
     let inputs = |(name, own_roles): (&str, BTreeSet<&PathBuf>)| {
         let host = survey.hosts.get(name);
         let mut trees: Vec<&Tree> = own_roles.iter().map(|role| &roles[role].1).chain([&common.1]).collect();
@@ -223,6 +225,7 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
             ("the playbooks".into(), files::digest_of(&(&common.0, &steps, &survey.ansible_version))),
             ("the fleet".into(), fleet.into()),
         ]);
+        digests.extend(installed.clone().map(|digest| ("the requirements".into(), digest)));
         for role in &own_roles {
             // Two roles may share a name.
             *digests.entry(format!("the role {}", files::name_of(role))).or_default() += &roles[role].0;

@@ -4,6 +4,7 @@ mod arguments;
 pub mod inputs;
 mod playbook;
 mod recap;
+pub mod requirements;
 mod survey;
 mod view;
 
@@ -73,7 +74,11 @@ impl<'a> Ansible<'a> {
     }
 
     fn cmd(&self) -> Cmd {
-        let mut cmd = Cmd::new(&self.binary).dir(&self.env.ansible_dir).envs(&self.variables).envs(self.ssh_defaults());
+        self.cmd_of(&self.binary)
+    }
+
+    fn cmd_of(&self, program: &std::path::Path) -> Cmd {
+        let mut cmd = Cmd::new(program).dir(&self.env.ansible_dir).envs(&self.variables).envs(self.ssh_defaults());
         // Ansible refuses to start in any other encoding, as under cron or in a bare container.
         let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
             .iter()

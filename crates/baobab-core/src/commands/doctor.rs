@@ -141,6 +141,9 @@ impl Doctor<'_> {
                     missing.hint("install mitogen beside ansible-core; runs are slower without it"),
                 );
             }
+            if let Some(unchecked) = session.requirements.get().and_then(|requirements| requirements.unchecked(env)) {
+                self.say("playbooks", Verdict::Skipped, unchecked);
+            }
             checks::playbook_problems(&desired, session)
                 .into_iter()
                 .for_each(|problem| self.say("playbooks", Verdict::Failed, problem));

@@ -27,6 +27,7 @@ async fn one(session: &Session<'_>) -> Result<()> {
     let (env, reporter) = (&session.env, session.reporter);
     let OfflinePlan { desired, mut problems, warnings, mut unchecked } = offline::plan(session).await?;
     problems.extend(checks::problems(&desired, session, &Scope::default()));
+    unchecked.extend(session.requirements.get().and_then(|requirements| requirements.unchecked(env)));
 
     let has_vault = desired.survey.problems(env).iter().any(|(_, is_vault)| *is_vault)
         || env.vault_file.as_ref().is_some_and(|file| file.exists());

@@ -47,7 +47,8 @@ pub fn playbook_problems(desired: &Desired, session: &Session<'_>) -> Vec<Proble
     });
     let may_stay_shut = session.secrets.offline && !session.secrets.has_password(env);
     let unread = desired.survey.problems(env).into_iter().filter(|(_, is_vault)| !(*is_vault && may_stay_shut));
-    missing.chain(unread.map(|(problem, _)| problem)).collect()
+    let problems = missing.chain(unread.map(|(problem, _)| problem)).collect();
+    session.requirements.get().expect("the survey asked for Ansible").explain(env, problems)
 }
 
 fn unmatched(desired: &Desired, session: &Session<'_>, scope: &Scope) -> Vec<Problem> {

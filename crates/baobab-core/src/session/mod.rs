@@ -12,6 +12,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use crate::ansible::Ansible;
+use crate::ansible::requirements::Requirements;
 use crate::config::{Environment, Others, Stack};
 use crate::error::{Result, problem};
 use crate::inventory::Written;
@@ -31,6 +32,8 @@ pub struct Session<'a> {
     pub reporter: &'a Reporter<'a>,
     pub runner: Runner<'a>,
     pub secrets: Secrets,
+    /// Known once Ansible has been asked for.
+    pub requirements: tokio::sync::OnceCell<Requirements>,
     journal: RefCell<Journal>,
     /// None for a command that only looks.
     held: Option<(RefCell<Run>, Lock)>,
@@ -99,6 +102,7 @@ impl<'a> Session<'a> {
             reporter,
             runner,
             held: held.map(|(run, lock)| (run.into(), lock)),
+            requirements: tokio::sync::OnceCell::new(),
             others: OnceCell::new(),
             inventories: RefCell::default(),
             _scratch: scratch,
@@ -180,7 +184,9 @@ impl<'a> Session<'a> {
     }
 
     pub async fn ansible(&self) -> Result<Ansible<'_>> {
-        Ansible::new(&self.env, &self.runner, self.secrets.for_ansible(&self.env, &self.runner).await?)
+        let ansible = Ansible::new(&self.env, &self.runner, self.secrets.for_ansible(&self.env, &self.runner).await?)?;
+        let requirements = self.requirements.get_or_try_init(|| Requirements::of(&ansible, self.holds_lock())).await?;
+        Ok(requirements.given_to(ansible))
     }
 
     pub async fn platform(&self) -> Result<Platform<'_>> {
