@@ -23,3 +23,9 @@ pub async fn committed(runner: &Runner<'_>, root: &Path) -> Option<BTreeSet<Stri
     let changed: BTreeSet<&str> = changed.split('\0').collect();
     Some(tracked.split('\0').filter(|file| !changed.contains(file)).map(String::from).collect())
 }
+
+/// Whether `git add` would take a file, which need not exist yet.
+pub async fn would_track(runner: &Runner<'_>, root: &Path, file: &Path) -> bool {
+    let check = Cmd::new("git").args(["check-ignore", "--quiet"]).arg(file).dir(root);
+    runner.capture(&check).await.is_ok_and(|checked| checked.code == 1)
+}

@@ -5,131 +5,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::time::SystemTime;
 
-use regex::bytes::{Regex, RegexSet};
+use super::tree::is_never_input;
+pub use super::tree::{LOOKUP, MENTIONS, PURE_LOOKUPS, Tree};
+use super::{Survey, variable_folders};
+use crate::config::{Environment, ExtraVars, Stage};
+use crate::{files, store};
 
-use super::Survey;
-use super::view::inventory_dir;
-use crate::config::{Environment, Stage};
-use crate::files;
+/// Begins the name of an input that a run was seen to read.
+const READ: &str = "the file ";
 
-/// Patterns that both Python and Rust read, for variables and for files.
-pub const MENTIONS: [(&str, &str); 5] = [
-    ("hostvars", r"hostvars"),
-    ("records", r"baobab_dns_records|baobab_dns\W+zones|/[^/\n]*\.zone\b"),
-    ("roles", r"include_role|import_role|(?:^|\n)[^#\n]*roles/"),
-    ("lab", r"\.\./|/\.\.|inventory_dir|playbook_dir *\||(?:^|\n)[^#\n]*(?:group|host)_vars/"),
-    ("vault", r"\$ANSIBLE_VAULT;"),
-];
-pub const LOOKUP: &str = r#"\b(?:lookup|query|q) *\( *\\?["']?([\w.]+)"#;
-/// Lookups whose answer rests on variables and tracked files alone.
-const PURE_LOOKUPS: [&str; 18] = [
-    "file",
-    "template",
-    "fileglob",
-    "filetree",
-    "first_found",
-    "items",
-    "list",
-    "dict",
-    "nested",
-    "subelements",
-    "together",
-    "sequence",
-    "indexed_items",
-    "flattened",
-    "vars",
-    "varnames",
-    "inventory_hostnames",
-    "cartesian",
-];
-/// A `with_` loop is a lookup too, but many a variable's name begins so.
-const IMPURE_LOOP: &str = r"\bwith_(env|pipe|lines|url|password|random_choice|\w+\.[\w.]+):";
-const NEVER_INPUTS: [&str; 12] = [
-    ".git",
-    ".baobab",
-    ".terraform",
-    ".tools",
-    ".ansible",
-    ".venv",
-    "venv",
-    "node_modules",
-    "__pycache__",
-    ".mypy_cache",
-    ".ruff_cache",
-    ".pytest_cache",
-];
-/// Past this a file counts by its size and time.
-const LARGEST_READ: u64 = 4 << 20;
-
-static MENTION_SET: LazyLock<RegexSet> =
-    LazyLock::new(|| RegexSet::new(MENTIONS.map(|(_, pattern)| format!("(?-u){pattern}"))).expect("valid patterns"));
-static LOOKUPS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(&format!("(?-u){LOOKUP}|{IMPURE_LOOP}")).expect("a valid pattern"));
-
-/// Files by content, and what they mention.
-#[derive(Debug, Default)]
-pub struct Tree {
-    files: BTreeMap<PathBuf, String>,
-    pub mentions: BTreeSet<&'static str>,
-    lookups: BTreeSet<String>,
-}
-
-impl Tree {
-    pub fn scan(paths: impl IntoIterator<Item = PathBuf>) -> Self {
-        Self::scan_but(paths, &[], false)
-    }
-
-    /// baobab's own output and Terraform's state are left out, wherever they lie.
-    pub fn scan_but(paths: impl IntoIterator<Item = PathBuf>, but: &[PathBuf], heed_gitignore: bool) -> Self {
-        let mut tree = Self::default();
-        for path in paths {
-            let but = but.to_vec();
-            let mut walk = ignore::WalkBuilder::new(&path);
-            walk.standard_filters(false).git_ignore(heed_gitignore).require_git(false).follow_links(true);
-            walk.filter_entry(move |entry| {
-                let name = files::name_of(entry.path());
-                !(NEVER_INPUTS.contains(&name)
-                    || name.contains(".tfstate")
-                    || name.ends_with(".retry")
-                    || but.iter().any(|left| left == entry.path()))
-            });
-            walk.build().flatten().filter(|entry| entry.path().is_file()).for_each(|entry| tree.add(entry.into_path()));
-        }
-        tree
-    }
-
-    fn add(&mut self, path: PathBuf) {
-        let is_small = path.metadata().is_ok_and(|found| found.len() <= LARGEST_READ);
-        let Some(bytes) = is_small.then(|| std::fs::read(&path).ok()).flatten() else {
-            self.files.insert(path.clone(), files::stamp(&path));
-            return;
-        };
-        if String::from_utf8_lossy(&bytes[..bytes.len().min(64)]).contains(crate::inventory::generated::MARK) {
-            return;
-        }
-        if !files::name_of(&path).ends_with(".md") {
-            self.mentions.extend(MENTION_SET.matches(&bytes).into_iter().map(|index| MENTIONS[index].0));
-            let names = LOOKUPS.captures_iter(&bytes).filter_map(|found| found.get(1).or(found.get(2)));
-            self.lookups.extend(names.map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned()));
-        }
-        self.files.insert(path, files::digest(bytes));
-    }
-
-    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.files.keys()
-    }
-
-    /// Each file's digest, by a path that is the same in every checkout.
-    pub fn digests(&self, root: &Path) -> BTreeMap<String, String> {
-        let key = |path: &Path| path.strip_prefix(root).unwrap_or(path).display().to_string();
-        self.files.iter().map(|(path, digest)| (key(path), digest.clone())).collect()
-    }
-
-    pub fn digest(&self, root: &Path) -> String {
-        files::digest_of(&self.digests(root))
-    }
+/// The inventory's sources with their variables, and the files of extra variables.
+pub fn given_files(env: &Environment) -> Vec<PathBuf> {
+    let extra =
+        env.extra_vars.iter().filter_map(|each| if let ExtraVars::File(file) = each { Some(file) } else { None });
+    let beside =
+        variable_folders(env).into_iter().filter(|folder| !env.sources.iter().any(|source| folder.starts_with(source)));
+    env.sources.iter().chain(extra).cloned().chain(beside).collect()
 }
 
 /// The folders of the playbooks, and what else every play can reach.
@@ -157,11 +50,7 @@ fn elsewhere(env: &Environment) -> Vec<PathBuf> {
 /// Every file that decides what the playbooks do in this environment.
 pub fn all_files(env: &Environment, survey: &Survey) -> Tree {
     let roles = survey.playbooks.values().flatten().flat_map(|play| play.roles.iter().cloned());
-    let inventory = match env.inventory.is_file() {
-        true => ["group_vars", "host_vars"].map(|name| inventory_dir(env).join(name)).to_vec(),
-        false => Vec::new(),
-    };
-    let own = [env.inventory.clone()].into_iter().chain(inventory).chain(env.settings_files());
+    let own = given_files(env).into_iter().chain(env.settings_files());
     Tree::scan_but(
         common_paths(env, survey).into_iter().chain(roles).chain(own).collect::<BTreeSet<_>>(),
         &elsewhere(env),
@@ -173,23 +62,78 @@ pub fn all_files(env: &Environment, survey: &Survey) -> Tree {
 pub struct HostInputs {
     pub digests: BTreeMap<String, String>,
     pub doubt: Option<String>,
-    /// It may read other hosts' variables and facts.
-    pub reads_others: bool,
+    /// Those of [`MENTIONS`] that its files or variables have, and `delegates`.
+    pub mentions: BTreeSet<&'static str>,
+}
+
+/// Which files count for a host, and in what way.
+pub struct Tracked {
+    /// For every host.
+    common: BTreeSet<PathBuf>,
+    /// By the plays that name their roles.
+    role_folders: BTreeSet<PathBuf>,
+    /// By the values that they give each host.
+    by_value: Vec<PathBuf>,
+    /// What lies in `common` and doesn't count with it.
+    apart: Vec<PathBuf>,
+    /// What counts in some other way, or is baobab's own.
+    counted: Vec<PathBuf>,
+}
+
+impl Tracked {
+    pub fn of(env: &Environment, survey: &Survey) -> Self {
+        let common = common_paths(env, survey);
+        let role_folders: BTreeSet<PathBuf> =
+            common.iter().map(|dir| dir.join("roles")).chain(survey.paths("DEFAULT_ROLES_PATH")).collect();
+        let variables = common.iter().flat_map(|dir| [dir.join("group_vars"), dir.join("host_vars")]);
+        let by_value: Vec<PathBuf> = variables.chain(given_files(env)).collect();
+        let teardown = &env.playbooks[&Stage::Teardown];
+        let apart = by_value.iter().chain(&role_folders).chain(teardown).cloned().chain(elsewhere(env)).collect();
+        let roles = survey.playbooks.values().flatten().flat_map(|play| play.roles.iter().cloned());
+        let counted =
+            roles.chain(survey.read.iter().cloned()).chain([store::root(&env.lab), env.zones_dir()]).collect();
+        Self { common, role_folders, by_value, apart, counted }
+    }
+
+    fn covers(&self, path: &Path) -> bool {
+        let holds = |folder: &PathBuf| path.strip_prefix(folder).is_ok_and(|part| !is_never_input(part));
+        let is_common = self.common.iter().any(holds) && !self.apart.iter().any(|left| path.starts_with(left));
+        is_common || self.counted.iter().any(holds)
+    }
+
+    /// The inputs that a run which began at `began` added by reading these files.
+    pub fn read(&self, env: &Environment, paths: &BTreeSet<PathBuf>, began: SystemTime) -> BTreeMap<String, String> {
+        let input = |path: &PathBuf| {
+            let is_settled =
+                !path.is_dir() && !path.metadata().and_then(|about| about.modified()).is_ok_and(|at| at >= began);
+            (format!("{READ}{}", env.lab.show(path)), if is_settled { digest_now(env, path) } else { String::new() })
+        };
+        paths.iter().filter(|path| !self.covers(path)).map(input).collect()
+    }
+}
+
+/// A folder may be of any size, so it is not looked into, and always counts as changed.
+fn digest_now(env: &Environment, path: &Path) -> String {
+    if path.is_dir() { "a folder".into() } else { Tree::scan([path.into()]).digest(&env.lab.root) }
+}
+
+/// The digest, as of now, of an input that a run added by reading a file.
+pub fn read_again(env: &Environment, input: &str) -> Option<String> {
+    Some(digest_now(env, &env.lab.path(input.strip_prefix(READ)?)))
+}
+
+/// Ansible's own variables, less those that say only where a password is.
+fn ambient_settings() -> Option<String> {
+    let is_setting = |name: &str| name.starts_with("ANSIBLE_") && !name.contains("PASS") && !name.contains("VAULT");
+    let set: BTreeSet<_> = std::env::vars_os().filter(|(name, _)| is_setting(&name.to_string_lossy())).collect();
+    (!set.is_empty()).then(|| files::digest(format!("{set:?}")))
 }
 
 /// `fleet` and `zones` are digests of the members with their addresses and groups, and of the records.
 pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) -> BTreeMap<String, HostInputs> {
     let root = &env.lab.root;
-    let common = common_paths(env, survey);
-    let role_folders: BTreeSet<PathBuf> =
-        common.iter().map(|dir| dir.join("roles")).chain(survey.paths("DEFAULT_ROLES_PATH")).collect();
-    // Variables count by their values for each host, and roles by the plays that name them.
-    let beside = common.iter().map(PathBuf::as_path).chain([inventory_dir(env)]);
-    let variables = beside.flat_map(|dir| [dir.join("group_vars"), dir.join("host_vars")]);
-    let by_value: Vec<PathBuf> = variables.chain([env.inventory.clone()]).collect();
-    let teardown = &env.playbooks[&Stage::Teardown];
-    let apart: Vec<PathBuf> =
-        by_value.iter().chain(&role_folders).chain(teardown).cloned().chain(elsewhere(env)).collect();
+    let Tracked { common, role_folders, by_value, apart, .. } = Tracked::of(env, survey);
+    let (teardown, ambient) = (&env.playbooks[&Stage::Teardown], ambient_settings());
     let digested = |tree: Tree| (tree.digest(root), tree);
     // What Ansible read on the survey may lie anywhere, as a play's vars_files can.
     let all_plays = survey.playbooks.values().flatten();
@@ -206,12 +150,19 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
     for play in survey.plays(&playbooks) {
         play.hosts.iter().for_each(|host| roles_of.entry(host).or_default().extend(&play.roles));
     }
+    for host in survey.reach_of(&playbooks).iter().filter_map(|host| survey.hosts.get_key_value(host)) {
+        roles_of.entry(host.0).or_default();
+    }
     let used: BTreeSet<&PathBuf> = roles_of.values().flatten().copied().collect();
     let roles: BTreeMap<&PathBuf, _> =
         used.into_iter().map(|role| (role, digested(Tree::scan([role.clone()])))).collect();
     let by_anyone = survey.plays(&playbooks).flat_map(|play| play.roles.difference(&play.servers_roles));
     let by_anyone: BTreeSet<&PathBuf> = by_anyone.collect();
-    let grows = survey.plays(&playbooks).any(|play| play.grows);
+    let unknown = survey.plays(&playbooks).find_map(|play| match play {
+        _ if play.grows => Some("a play adds hosts or groups as it runs"),
+        _ if play.open => Some("a play's hosts are known only at run time"),
+        _ => (!play.prompts.is_empty()).then_some("a play asks for a variable"),
+    });
     let steps: Vec<String> = playbooks.iter().map(|playbook| env.lab.show(playbook)).collect();
 
     let installed = super::requirements::identity(env, survey);
@@ -243,15 +194,17 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
         digests.extend((serves || reads_zones).then(|| ("the zones".into(), zones.into())));
         digests.extend(mentions("hostvars").then(|| ("a host's variables".into(), all_variables.clone())));
         digests.extend(mentions("lab").then(|| ("a file of the lab".into(), whole_lab.clone())));
+        digests.extend(ambient.clone().map(|digest| ("an ANSIBLE_ variable".into(), digest)));
         let mut lookups =
             trees.iter().flat_map(|tree| &tree.lookups).chain(host.into_iter().flat_map(|host| &host.lookups));
         let impure = lookups.find(|lookup| !PURE_LOOKUPS.contains(&lookup.rsplit('.').next().unwrap_or_default()));
         let doubt = match impure {
             Some(lookup) => Some(format!("it may use the lookup {lookup}")),
-            None if grows => Some("a play adds hosts or groups as it runs".into()),
-            None => host.is_none().then(|| "it is not in the inventory".into()),
+            None => unknown.or(host.is_none().then_some("it is not in the inventory")).map(String::from),
         };
-        (name.to_string(), HostInputs { digests, doubt, reads_others: mentions("hostvars") })
+        let mentions =
+            MENTIONS.iter().map(|(what, _)| *what).chain(["delegates"]).filter(|what| mentions(what)).collect();
+        (name.to_string(), HostInputs { digests, doubt, mentions })
     };
     roles_of.into_iter().map(inputs).collect()
 }

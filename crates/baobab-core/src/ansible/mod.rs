@@ -1,31 +1,40 @@
 //! Ansible: what it says of a lab, what each host's run depends on, and playbook runs as events.
 
 mod arguments;
+pub mod config;
 pub mod inputs;
 mod playbook;
+pub mod prompts;
 mod recap;
 pub mod requirements;
 mod survey;
+mod tree;
 mod view;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use arguments::{only_lists, take_limit};
+pub use arguments::{PasswordArguments, only_lists, take_limit, take_passwords};
 pub use playbook::{Invocation, Outcome};
 pub use recap::{Recap, Status};
-pub use survey::{Play, Survey, SurveyHost};
-pub use view::{View, inventory_dir};
+pub use survey::{Inquiry, Play, Survey, SurveyHost};
+pub use view::{View, variable_folders};
 
-use crate::config::Environment;
+use crate::config::{Environment, ExtraVars};
 use crate::error::{Result, problem};
 use crate::files;
 use crate::process::{Cmd, Runner};
 
-const SURVEY_PLUGIN: &str = include_str!("plugins/baobab_survey.py");
+const SURVEY_PLUGIN: [(&str, &str); 5] = [
+    ("baobab_survey.py", include_str!("plugins/survey/baobab_survey.py")),
+    ("baobab_connections.py", include_str!("plugins/survey/baobab_connections.py")),
+    ("baobab_plays.py", include_str!("plugins/survey/baobab_plays.py")),
+    ("baobab_reading.py", include_str!("plugins/survey/baobab_reading.py")),
+    ("baobab_sources.py", include_str!("plugins/survey/baobab_sources.py")),
+];
 const ASKING_PLAYBOOK: &str = "\
 - hosts: localhost
   connection: local
@@ -53,6 +62,17 @@ pub fn binary(env: &Environment) -> Result<PathBuf> {
     env.lab.tool("ansible-playbook").ok_or_else(missing)
 }
 
+/// A path for Ansible's command line and variables, which it splits at spaces, commas and colons, and searches
+/// for `$NAME`. From where Ansible runs, the way to a file of the lab leaves out the lab's own path.
+pub fn plain_path(env: &Environment, path: &Path) -> String {
+    let whole = path.display().to_string();
+    if !whole.contains(|letter: char| letter.is_whitespace() || ",:$[]".contains(letter)) {
+        return whole;
+    }
+    let base = env.ansible_dir.canonicalize().unwrap_or_else(|_| env.ansible_dir.clone());
+    format!("./{}", files::relative(path, &base))
+}
+
 impl<'a> Ansible<'a> {
     pub fn new(env: &'a Environment, runner: &'a Runner<'a>, variables: BTreeMap<String, String>) -> Result<Self> {
         if !env.ansible_dir.is_dir() {
@@ -70,7 +90,24 @@ impl<'a> Ansible<'a> {
         let ssh = &self.env.ssh;
         let user = ssh.user.clone().filter(|_| !self.env.generate).map(|user| ("ANSIBLE_REMOTE_USER", user));
         let key = ssh.key.as_ref().filter(|_| !self.env.generate || crate::ssh::key::portable_path(self.env).is_none());
-        user.into_iter().chain(key.map(|key| ("ANSIBLE_PRIVATE_KEY_FILE", key.display().to_string()))).collect()
+        user.into_iter()
+            .chain(key.map(|key| ("ANSIBLE_PRIVATE_KEY_FILE", key.display().to_string().replace('%', "%%"))))
+            .collect()
+    }
+
+    fn path(&self, path: &Path) -> String {
+        plain_path(self.env, path)
+    }
+
+    /// The sources and extra variables of the settings, as arguments.
+    fn given(&self, view: Option<&View>) -> Vec<String> {
+        let source = |source: &PathBuf| view.map_or_else(|| source.clone(), |view| view.source(source));
+        let sources = self.env.sources.iter().map(|each| format!("--inventory={}", self.path(&source(each))));
+        let extra_vars = self.env.extra_vars.iter().map(|each| match each {
+            ExtraVars::File(file) => format!("--extra-vars=@{}", self.path(file)),
+            ExtraVars::Text(text) => format!("--extra-vars={text}"),
+        });
+        sources.chain(extra_vars).collect()
     }
 
     fn cmd(&self) -> Cmd {
@@ -91,6 +128,9 @@ impl<'a> Ansible<'a> {
             ("ANSIBLE_FORCE_COLOR", "0"),
             ("ANSIBLE_NOCOWS", "1"),
             ("PYTHONUNBUFFERED", "1"),
+            // baobab asks instead.
+            (config::ASK_PASS.2, "0"),
+            (config::ASK_BECOME_PASS.2, "0"),
         ])
     }
 
@@ -98,11 +138,25 @@ impl<'a> Ansible<'a> {
     async fn ask<T: DeserializeOwned>(&self, question: &Value, what: &str) -> Result<T> {
         let folder = self.runner.folder("survey")?;
         fs_err::create_dir(folder.path().join("action_plugins"))?;
-        fs_err::write(folder.path().join("action_plugins/baobab_survey.py"), SURVEY_PLUGIN)?;
+        for (name, text) in SURVEY_PLUGIN {
+            fs_err::write(folder.path().join("action_plugins").join(name), text)?;
+        }
+        fs_err::create_dir(folder.path().join("empty"))?;
         fs_err::write(folder.path().join("ask.yml"), ASKING_PLAYBOOK)?;
         fs_err::write(folder.path().join("question.json"), question.to_string())?;
-        let cmd = self.cmd().args(["-i", "localhost,", "--tags", "always"]).arg(folder.path().join("ask.yml"));
-        let cmd = cmd.envs([("ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED", "1"), ("ANSIBLE_CACHE_PLUGIN", "memory")]);
+        // It starts with no inventory, which needs no plugin, and with any file for the passwords that it won't use.
+        let playbook = self.path(&folder.path().join("ask.yml"));
+        let cmd =
+            self.cmd().args(["--tags", "always", "-i", &self.path(&folder.path().join("empty")), &playbook]).envs([
+                (config::UNPARSED_FAILS.2, "0"),
+                ("ANSIBLE_INVENTORY_UNPARSED_FAILED", "0"),
+                ("ANSIBLE_INVENTORY_UNPARSED_WARNING", "0"),
+                ("ANSIBLE_LOCALHOST_WARNING", "0"),
+                ("ANSIBLE_HOST_PATTERN_MISMATCH", "ignore"),
+                ("ANSIBLE_CACHE_PLUGIN", "memory"),
+                (config::PASS_FILE.2, &playbook),
+                (config::BECOME_PASS_FILE.2, &playbook),
+            ]);
         let mut ran = self.runner.capture(&cmd).await?;
         let Some(text) = files::read_text(&folder.path().join("answer.json"))? else {
             ran.stderr += &ran.stdout;
@@ -123,8 +177,13 @@ impl<'a> Ansible<'a> {
         }
     }
 
+    /// What Vault hides in these files, as far as the passwords open them.
+    pub async fn vault_values(&self, files: &[PathBuf]) -> Result<Value> {
+        self.ask(&serde_json::json!({ "vaults": files }), "opening the Vault files").await
+    }
+
     /// The variables of a Vault file, be it encrypted whole or value by value.
-    pub async fn reveal(&self, file: &std::path::Path) -> Result<Value> {
+    pub async fn reveal(&self, file: &Path) -> Result<Value> {
         let shown = self.env.lab.show(file);
         self.ask(&serde_json::json!({ "reveal": file }), "opening the vault").await.map_err(|error| {
             error.explained(

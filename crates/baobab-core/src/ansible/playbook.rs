@@ -1,56 +1,50 @@
 //! One run of `ansible-playbook`.
 //!
-//! Host-key checking and the reporting callback are baobab's. The other settings here are defaults, given
+//! Host-key checking, control sockets and the reporting callback are baobab's. The other settings here are defaults, given
 //! only where the user has none of their own, since the environment would beat their ansible.cfg.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
-use super::view::inventory_dir;
-use super::{Ansible, Play, Recap, Status, Survey, only_lists};
+use super::prompts::Answers;
+use super::{Ansible, Play, Recap, Status, Survey, View, only_lists};
 use crate::error::{Result, problem};
 use crate::event::{Problem, State, Timing};
-use crate::inventory::emit;
 use crate::names;
 use crate::process::Cmd;
 use crate::process::spool::{Listener, Stream};
 use crate::reporter::Step;
-use crate::ssh::Ssh;
+use crate::ssh::{self, Ssh};
 
-const CALLBACK_PLUGIN: &str = include_str!("plugins/baobab_events.py");
-const WARMING_PLUGIN: &str = include_str!("plugins/baobab_warm.py");
+const CALLBACK_PLUGINS: [(&str, &str); 3] = [
+    ("baobab_connect.py", include_str!("plugins/run/baobab_connect.py")),
+    ("baobab_events.py", include_str!("plugins/run/baobab_events.py")),
+    ("baobab_warm.py", include_str!("plugins/run/baobab_warm.py")),
+];
+/// The `ssh_args` of an Ansible that failed to load `baobab_connect`. ssh refuses them, so no host is reached
+/// without its pinned key.
+const TRIPWIRE: &str = "-o baobab_connect=not-loaded";
 const MOST_FORKS: usize = 50;
 const SLOWEST: usize = 5;
 
 pub struct Invocation<'a> {
     pub playbook: &'a Path,
-    pub inventory: &'a Path,
+    /// Stands in for the inventory that baobab writes.
+    pub view: Option<&'a View>,
+    /// Those that it is known to reach.
     pub hosts: BTreeSet<String>,
-    /// Whether `hosts` are fewer than the playbook would take by itself.
-    pub narrowed: bool,
-    /// Hosts that no play may reach, whatever it turns out to match.
-    pub unmanaged: Vec<String>,
+    /// The patterns for `--limit`, if it needs any.
+    pub limit: Vec<String>,
+    /// Hosts that are left out only because they have failed.
+    pub failed: Vec<String>,
     pub tags: Option<&'a str>,
     pub check: bool,
     /// Facts that a cache holds of `hosts` may be of machines that are gone.
     pub flush_facts: bool,
     pub extra: &'a [String],
-}
-
-impl Invocation<'_> {
-    /// The patterns for `--limit`, if it needs any. `all` leaves out an implicit localhost.
-    fn limit(&self) -> Vec<String> {
-        if self.narrowed {
-            return self.hosts.iter().cloned().collect();
-        }
-        if self.unmanaged.is_empty() {
-            return Vec::new();
-        }
-        let barred = self.unmanaged.iter().map(|host| format!("!{host}"));
-        ["all".into(), "localhost".into()].into_iter().chain(barred).collect()
-    }
+    pub answers: Answers,
 }
 
 pub struct Outcome {
@@ -61,20 +55,17 @@ pub struct Outcome {
     pub partial: bool,
 }
 
-fn search_path(first: &str, survey: &Survey, setting: &str) -> String {
-    std::iter::once(first.into())
-        .chain(survey.paths(setting).iter().map(|path| path.display().to_string()))
-        .collect::<Vec<_>>()
-        .join(":")
-}
-
 impl Ansible<'_> {
+    fn search_path(&self, first: &Path, survey: &Survey, setting: &str) -> String {
+        let paths = std::iter::once(first.into()).chain(survey.paths(setting));
+        paths.map(|path| self.path(&path)).collect::<Vec<_>>().join(":")
+    }
+
     fn tuning(&self, survey: &Survey, plays: &[Play], hosts: usize) -> Vec<(&'static str, String)> {
         let is_ours = |setting: &str| !survey.users_own.contains(setting);
         let mut tuning = Vec::new();
         tuning.extend(is_ours("PIPELINING").then(|| ("ANSIBLE_PIPELINING", "1".into())));
-        // Under Mitogen the usual 10 s must also cover Python's start, which a busy host can miss.
-        tuning.extend(is_ours("TIMEOUT").then(|| ("ANSIBLE_TIMEOUT", "30".into())));
+        tuning.extend(is_ours("TIMEOUT").then(|| ("ANSIBLE_TIMEOUT", ssh::TIMEOUT.to_string())));
         tuning.extend(is_ours("DEFAULT_FORKS").then(|| ("ANSIBLE_FORKS", hosts.clamp(5, MOST_FORKS).to_string())));
         if !self.env.accelerate {
             return tuning;
@@ -88,7 +79,7 @@ impl Ansible<'_> {
             _ if !is_ours("DEFAULT_STRATEGY") => {}
             Some(folder) => tuning.extend([
                 ("ANSIBLE_STRATEGY", "mitogen_linear".into()),
-                ("ANSIBLE_STRATEGY_PLUGINS", search_path(folder, survey, "DEFAULT_STRATEGY_PLUGIN_PATH")),
+                ("ANSIBLE_STRATEGY_PLUGINS", self.search_path(folder.as_ref(), survey, "DEFAULT_STRATEGY_PLUGIN_PATH")),
             ]),
             None => self.runner.reporter.note(
                 problem(format!(
@@ -101,55 +92,45 @@ impl Ansible<'_> {
         tuning
     }
 
-    /// Extra variables beat every other way to turn host-key checking off. The arguments themselves are a
-    /// variable of each host, so that a delegated task gets those of the host that it connects to.
-    fn command(&self, run: &Invocation<'_>, survey: &Survey, ssh: &Ssh<'_>, folder: &Path) -> Result<Cmd> {
-        let over_ssh = survey.hosts.iter().filter(|(_, host)| host.connection.is_ssh());
-        let hosts: Map<_, _> = over_ssh
-            .map(|(name, host)| {
-                (
-                    name.clone(),
-                    json!({ "baobab_ssh_args": ssh.args_for_ansible(Some(name), host.connection.ssh_args.as_deref()) }),
-                )
-            })
-            .collect();
-        fs_err::write(folder.join("ssh.yml"), emit::document(&json!({ "all": { "hosts": hosts } })))?;
-        let mut overrides = json!({
-            "ansible_ssh_args": emit::template("{{ baobab_ssh_args | default(baobab_other_ssh_args) }}"),
-            "baobab_other_ssh_args": ssh.args_for_ansible(None, Some(&survey.ssh_args)),
-            "ansible_host_key_checking": true,
-            "ansible_ssh_host_key_checking": true,
-        });
-        if run.inventory != self.env.inventory {
-            overrides["inventory_dir"] = json!(inventory_dir(self.env));
-        }
-        fs_err::write(folder.join("overrides.yml"), emit::document(&overrides))?;
-        fs_err::create_dir(folder.join("callback"))?;
-        fs_err::write(folder.join("callback/baobab_events.py"), CALLBACK_PLUGIN)?;
-        fs_err::write(folder.join("callback/baobab_warm.py"), WARMING_PLUGIN)?;
+    /// What the plugin `baobab_connect` needs.
+    fn connections(&self, run: &Invocation<'_>, survey: &Survey, ssh: &Ssh<'_>) -> Value {
+        let hosts: Map<_, _> =
+            survey.hosts.keys().map(|name| (name.clone(), ssh.options_for_ansible(Some(name)).into())).collect();
+        let staged: BTreeMap<_, _> = run.view.and_then(|view| view.copy.clone()).into_iter().collect();
+        json!({
+            "hosts": hosts, "others": ssh.options_for_ansible(None), "sockets": ssh.sockets(),
+            "defaults": survey.ssh_defaults, "tripwire": TRIPWIRE, "staged": staged, "failed": run.failed,
+        })
+    }
 
-        let callbacks =
-            search_path(&folder.join("callback").display().to_string(), survey, "DEFAULT_CALLBACK_PLUGIN_PATH");
+    fn command(&self, run: &Invocation<'_>, survey: &Survey, ssh: &Ssh<'_>, folder: &Path) -> Result<Cmd> {
+        let write = |name: &str, text: &str| {
+            fs_err::write(folder.join(name), text)?;
+            Result::Ok(folder.join(name))
+        };
+        fs_err::create_dir(folder.join("callback"))?;
+        for (name, text) in CALLBACK_PLUGINS {
+            write(&format!("callback/{name}"), text)?;
+        }
+        let callbacks = self.search_path(&folder.join("callback"), survey, "DEFAULT_CALLBACK_PLUGIN_PATH");
         let mut cmd = self.cmd().env("ANSIBLE_CALLBACK_PLUGINS", callbacks).env("ANSIBLE_HOST_KEY_CHECKING", "1");
-        let (sockets, socket) = ssh.control_path();
-        cmd =
-            cmd.env("ANSIBLE_SSH_CONTROL_PATH_DIR", sockets).env("ANSIBLE_SSH_CONTROL_PATH", socket.replace('%', "%%"));
-        cmd = cmd.arg("-i").arg(run.inventory).arg("-i").arg(folder.join("ssh.yml"));
-        let listed = folder.join("hosts");
-        fs_err::write(&listed, run.hosts.iter().map(|host| format!("{host}\n")).collect::<String>())?;
-        let limit = folder.join("limit");
-        let patterns = run.limit();
-        fs_err::write(&limit, patterns.join("\n"))?;
-        cmd = cmd.envs(run.flush_facts.then_some(("BAOBAB_STALE_FACTS", &listed)));
-        let asks = |arg: &String| ["-K", "-k", "-J", "--step"].contains(&arg.as_str()) || arg.starts_with("--ask-");
-        Ok(cmd
+        cmd = cmd.env("BAOBAB_CONNECT", write("connect.json", &self.connections(run, survey, ssh).to_string())?);
+        cmd = cmd.env("BAOBAB_ANSWERS", serde_json::to_string(&run.answers)?);
+        if run.flush_facts {
+            let names: String = run.hosts.iter().map(|host| format!("{host}\n")).collect();
+            cmd = cmd.env("BAOBAB_STALE_FACTS", write("hosts", &names)?);
+        }
+        cmd = cmd
+            .arg(format!("--extra-vars={}", json!({ "ansible_ssh_args": TRIPWIRE })))
+            .args(self.given(run.view))
             .args(run.tags.map(|tags| format!("--tags={tags}")))
             .args(if run.check { &["--check", "--diff"][..] } else { &[] })
-            .arg(run.playbook)
-            .args(run.extra)
-            .args((!patterns.is_empty()).then(|| format!("--limit=@{}", limit.display())))
-            .arg(format!("--extra-vars=@{}", folder.join("overrides.yml").display()))
-            .prompts(run.extra.iter().any(asks)))
+            .arg(self.path(run.playbook))
+            .args(run.extra);
+        if !run.limit.is_empty() {
+            cmd = cmd.arg(format!("--limit=@{}", self.path(&write("limit", &run.limit.join("\n"))?)));
+        }
+        Ok(cmd.prompts(run.extra.iter().any(|arg| arg == "--step")))
     }
 
     pub async fn play(

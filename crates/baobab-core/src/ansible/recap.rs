@@ -4,6 +4,7 @@
 //! host has succeeded only if each of its plays began for it, and the final stats have it with no failure.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
@@ -36,6 +37,11 @@ enum Report {
     Warning {
         host: String,
         text: String,
+    },
+    /// A file on the controller was read, or looked for.
+    Read {
+        host: Option<String>,
+        path: PathBuf,
     },
     /// A task ran once for the whole batch, or ended the play for some of it.
     Shared,
@@ -93,6 +99,8 @@ pub struct Recap {
     diffs: BTreeMap<(String, String), String>,
     /// What tasks asked baobab to pass on, each with its host.
     pub warnings: Vec<(String, String)>,
+    /// The files on the controller that were read, by the host that they were for. None stands for any.
+    pub read: BTreeMap<Option<String>, BTreeSet<PathBuf>>,
     /// Each task's longest time on any host.
     pub seconds: BTreeMap<String, f64>,
 }
@@ -122,6 +130,7 @@ impl Recap {
             }
             Report::Diff { host, task, text } => *self.diffs.entry((host, task)).or_default() += &text,
             Report::Warning { host, text } => self.warnings.push((host, text)),
+            Report::Read { host, path } => drop(self.read.entry(host).or_default().insert(path)),
             Report::Shared => self.spoken_for.extend(self.batch.iter().cloned()),
             Report::Fatal { host } => self.fatal.entry(self.batch.clone()).or_default().push(host),
             Report::Abort => self.cut_short.append(&mut self.batch),
@@ -147,7 +156,8 @@ impl Recap {
         let status = |host: &String| {
             let stats = self.stats.as_ref().and_then(|stats| stats.get(host));
             let own = || plays.iter().enumerate().filter(|(_, play)| !play.idle && play.hosts.contains(host));
-            let began = own().all(|(index, _)| self.plays.get(index).is_some_and(|(_, hosts)| hosts.contains(host)));
+            let began = own()
+                .all(|(index, play)| self.plays.get(index).is_some_and(|(_, hosts)| play.open || hosts.contains(host)));
             match stats {
                 Some(stats) if stats.failed() => {
                     let (task, words) = self.last_failure.get(host).cloned().unwrap_or_default();
@@ -156,7 +166,9 @@ impl Recap {
                 _ if !self.finished() || self.cut_short.contains(host) => Status::NotRun,
                 _ if !(began || (partial && none_failed)) => Status::NotRun,
                 Some(stats) => Status::Good(stats.changed),
-                None if partial || self.spoken_for.contains(host) || own().next().is_none() => Status::Good(0),
+                None if partial || self.spoken_for.contains(host) || own().all(|(_, play)| play.open) => {
+                    Status::Good(0)
+                }
                 None => Status::NotRun,
             }
         };

@@ -1,4 +1,4 @@
-//! An inventory as it will be, for Ansible to read before anything has been written.
+//! An inventory as it will be, for a playbook to run on before anything has been written.
 
 use std::path::{Path, PathBuf};
 
@@ -7,55 +7,50 @@ use crate::error::Result;
 use crate::files;
 use crate::process::Runner;
 
-/// A folder with links to the hand-kept files, and the `hosts.yml` to be.
+/// A folder with the file that baobab will write, and links to all that lies beside it.
 pub struct View {
     folder: tempfile::TempDir,
-    pub source: PathBuf,
-    /// The hand-kept sources that may list hosts.
-    pub hand_kept: Vec<PathBuf>,
+    /// The folder that stands in, and the one that it stands in for. None if baobab writes nothing.
+    pub copy: Option<(PathBuf, PathBuf)>,
 }
 
 /// The folder that Ansible calls `inventory_dir`.
-pub fn inventory_dir(env: &Environment) -> &Path {
-    env.inventory.parent().filter(|_| env.inventory.is_file()).unwrap_or(&env.inventory)
+pub fn inventory_dir(source: &Path) -> &Path {
+    source.parent().filter(|_| source.is_file()).unwrap_or(source)
 }
 
-/// Ansible only warns about a source with nothing in it, and so should a survey.
-fn is_blank(path: &Path) -> bool {
-    let is_idle =
-        |line: &str| ["", "---", "...", "{}"].contains(&line.trim()) || line.trim_start().starts_with(['#', ';']);
-    path.is_file() && files::read_text(path).is_ok_and(|text| text.unwrap_or_default().lines().all(is_idle))
-}
-
-/// Mirrors the names that Ansible passes over in an inventory folder.
-fn is_source(path: &Path) -> bool {
-    const PASSED_OVER: [&str; 11] =
-        ["~", ".bak", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry", ".swp", ".rpm", ".pyc"];
-    let name = files::name_of(path);
-    !(name.starts_with('.')
-        || ["group_vars", "host_vars", "vars_plugins"].contains(&name)
-        || PASSED_OVER.iter().any(|end| name.ends_with(end)))
+/// The `group_vars` and `host_vars` of every source.
+pub fn variable_folders(env: &Environment) -> Vec<PathBuf> {
+    env.sources
+        .iter()
+        .flat_map(|source| ["group_vars", "host_vars"].map(|name| inventory_dir(source).join(name)))
+        .collect()
 }
 
 impl View {
-    /// With no `hosts`, the inventory as it is.
-    pub fn new(env: &Environment, runner: &Runner<'_>, hosts: Option<&str>) -> Result<Self> {
-        let folder = runner.folder("view")?;
-        let entries = files::entries(&env.inventory);
-        if hosts.is_none() && !entries.iter().any(|entry| is_source(entry) && is_blank(entry)) {
-            return Ok(Self { folder, source: env.inventory.clone(), hand_kept: Vec::new() });
+    pub fn new(runner: &Runner<'_>) -> Result<Self> {
+        Ok(Self { folder: runner.folder("view")?, copy: None })
+    }
+
+    /// Puts `text` in the place of `file`.
+    pub fn stage(&mut self, file: &Path, text: &str) -> Result<()> {
+        let (copy, real) = (self.folder().join("inventory"), file.parent().unwrap_or(file));
+        fs_err::create_dir(&copy)?;
+        fs_err::write(copy.join(files::name_of(file)), text)?;
+        for entry in files::entries(real).into_iter().filter(|entry| entry != file) {
+            fs_err::os::unix::fs::symlink(&entry, copy.join(entry.file_name().unwrap_or_default()))?;
         }
-        let source = folder.path().join("inventory");
-        fs_err::create_dir(&source)?;
-        hosts.map(|hosts| fs_err::write(source.join("hosts.yml"), hosts)).transpose()?;
-        let is_replaced = |entry: &Path| hosts.is_some() && entry == env.hosts_file();
-        let mut hand_kept = Vec::new();
-        for entry in entries.into_iter().filter(|entry| !is_replaced(entry) && !is_blank(entry)) {
-            let link = source.join(files::name_of(&entry));
-            fs_err::os::unix::fs::symlink(&entry, &link)?;
-            hand_kept.extend((hosts.is_some() && is_source(&link)).then_some(link));
+        self.copy = Some((copy, real.into()));
+        Ok(())
+    }
+
+    /// What `-i` gets in the place of a source.
+    pub fn source(&self, source: &Path) -> PathBuf {
+        match &self.copy {
+            Some((copy, real)) if source == real => copy.clone(),
+            Some((copy, real)) if source.parent() == Some(real) => copy.join(source.file_name().unwrap_or_default()),
+            _ => source.into(),
         }
-        Ok(Self { folder, source, hand_kept })
     }
 
     /// A place for files that the inventory names.

@@ -14,7 +14,9 @@ use crate::{ansible, files, names};
 pub async fn deploy(session: &Session<'_>, typed: Option<&str>, args: &[String], options: &Options) -> Result<()> {
     let (env, reporter) = (&session.env, session.reporter);
     let playbooks = find_playbooks(env, options, typed.unwrap_or("site"))?;
-    let (extra, limit) = ansible::take_limit(args);
+    let mut extra = args.to_vec();
+    let limit = ansible::take_limit(&mut extra);
+    session.secrets.passwords.given.get_or_init(|| ansible::take_passwords(&mut extra));
     if limit.is_some() && options.limit.is_some() {
         return Err(problem("there is a limit both before and after --")
             .hint("join them in one, as in web:&dns")
@@ -29,7 +31,7 @@ pub async fn deploy(session: &Session<'_>, typed: Option<&str>, args: &[String],
 
     let mut run = super::without_stacks(session, options);
     let (plan, Deployment { mut desired, selection, hosts: chosen, name }) =
-        planner::deploy::plan(&run.stacks, &playbooks, &scope).await?;
+        planner::deploy::plan(&run.stacks, &playbooks, &extra, &scope).await?;
     if check {
         plan.review(reporter)?;
     } else {
@@ -41,7 +43,7 @@ pub async fn deploy(session: &Session<'_>, typed: Option<&str>, args: &[String],
     let mut hosts = Configure::with(session, &desired, selection, manner)?;
     if is_site && !check {
         // Only `site` runs here, so a host that `prepare` configures too doesn't become current.
-        hosts.count_as_whole_but_for(&desired.survey.hosts_of(&env.playbooks[&Stage::Prepare]));
+        hosts.count_as_whole_but_for(&desired.survey.reach_of(&env.playbooks[&Stage::Prepare]));
     }
     let steps = async {
         if chosen.is_empty() {

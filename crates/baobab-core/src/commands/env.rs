@@ -85,8 +85,8 @@ fn facts(env: &Environment, desired: &Desired) -> Facts {
 
 /// The variables in group_vars and host_vars. What is encrypted is shown as such, and no more.
 fn kept_variables(env: &Environment) -> BTreeMap<String, Value> {
-    let (base, mut found) = (crate::ansible::inventory_dir(env), BTreeMap::new());
-    for entry in ["group_vars", "host_vars"].iter().flat_map(|folder| files::entries(&base.join(folder))) {
+    let mut found = BTreeMap::new();
+    for entry in crate::ansible::variable_folders(env).iter().flat_map(|folder| files::entries(folder)) {
         let owner = files::name_of(&entry).trim_end_matches(".yml").trim_end_matches(".yaml").to_string();
         for file in if entry.is_dir() { files::entries(&entry) } else { vec![entry] } {
             let text = files::read_text(&file).ok().flatten().unwrap_or_default();

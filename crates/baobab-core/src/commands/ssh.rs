@@ -16,8 +16,11 @@ async fn find<'a>(session: &'a Session<'a>, host: &str) -> Result<(Ssh<'a>, Conn
         };
         return Err(problem(format!("{} has no host {host}", env.name)).hint(hint).into());
     };
-    if found.connection.kind.is_empty() {
-        return Err(Error { kind: Kind::Failed, problems: checks::playbook_problems(&desired, session) });
+    if let Some(why) = &found.connection.unknown {
+        let unknown = problem(format!("the way to {host} can't be worked out")).at(why);
+        let mut problems = checks::playbook_problems(&desired, session);
+        problems.push(unknown.hint("set its connection variables in the inventory"));
+        return Err(Error { kind: Kind::Failed, problems });
     }
     Ok((Ssh::new(env, &session.runner, desired.ours(env, &session.journal()))?, found.connection.clone()))
 }

@@ -1,6 +1,6 @@
 //! What Ansible is given: its inventory sources and extra variables.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::environment::Resolver;
 use super::{Stack, settings};
@@ -40,15 +40,27 @@ pub(super) fn inventory(r: &mut Resolver<'_>, written: settings::Inventory, stac
     }
     let is_written_to = generate || output.is_some();
     let dir = match (written.dir, sources.first()) {
+        (_, Some(first)) if !is_written_to => first.clone(),
         (Some(dir), _) => r.path(&dir),
-        (None, Some(first)) if !is_written_to => first.clone(),
         (None, _) if r.path("inventories/{env}").is_dir() => r.path("inventories/{env}"),
         (None, _) => r.path("environments/{env}/inventory"),
     };
-    if !sources.contains(&dir) {
+    let file = is_written_to.then(|| written_file(&dir, generate));
+    if !sources.iter().any(|source| *source == dir || Some(source) == file.as_ref()) {
         sources.insert(0, dir.clone());
     }
     Inventory { dir, generate, sources, output }
+}
+
+/// An output's text may be INI or YAML, and Ansible tries both on a name with no extension.
+pub(super) fn written_file(dir: &Path, generate: bool) -> PathBuf {
+    let is_file =
+        ["ini", "yml", "yaml", "json", "toml"].iter().any(|end| dir.extension().is_some_and(|own| own == *end));
+    match generate {
+        true => dir.join("hosts.yml"),
+        false if dir.is_file() || (is_file && !dir.is_dir()) => dir.into(),
+        false => dir.join("hosts"),
+    }
 }
 
 fn output(r: &mut Resolver<'_>, written: &str, stacks: &[Stack]) -> InventoryOutput {

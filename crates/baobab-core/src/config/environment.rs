@@ -196,6 +196,12 @@ impl Environment {
         self.inventory.join("hosts.yml")
     }
 
+    /// The file of the inventory that baobab writes, from its hosts or from an output's text.
+    pub fn written_file(&self) -> Option<PathBuf> {
+        (self.generate || self.inventory_output.is_some())
+            .then(|| super::ansible::written_file(&self.inventory, self.generate))
+    }
+
     pub fn zones_dir(&self) -> PathBuf {
         self.lab.root.join("environments").join(&*self.name).join("dns")
     }

@@ -2,15 +2,17 @@
 
 pub mod preview;
 mod selection;
+mod ties;
 pub mod verify;
 mod wait;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-pub use selection::{Circumstances, HostSelection, is_excluded};
+pub use selection::{Circumstances, HostSelection, is_excluded, unlisted};
 
-use crate::ansible::{Invocation, Outcome, Status, View, inputs};
+use crate::ansible::{Invocation, Outcome, Status, View, inputs, prompts};
 use crate::config::Stage;
 use crate::desired::{Desired, write};
 use crate::error::{Error, Result, fail_on};
@@ -19,7 +21,7 @@ use crate::names::count;
 use crate::request::Scope;
 use crate::session::Session;
 use crate::ssh::Ssh;
-use crate::store::journal::LastRun;
+use crate::store::journal::{KeyTrust, LastRun};
 
 /// How the playbooks are run.
 #[derive(Clone, Copy, Default)]
@@ -50,6 +52,7 @@ pub struct Configure<'a> {
     /// What a whole run stands on, noted before it begins so that an edit during the run is not taken for applied.
     inputs: BTreeMap<String, inputs::HostInputs>,
     files: Option<BTreeMap<String, String>>,
+    began: SystemTime,
 }
 
 impl<'a> Configure<'a> {
@@ -84,6 +87,7 @@ impl<'a> Configure<'a> {
             problems: Vec::new(),
             inputs: BTreeMap::new(),
             files: None,
+            began: SystemTime::now(),
         })
     }
 
@@ -171,7 +175,17 @@ impl<'a> Configure<'a> {
         playbooks: &[PathBuf],
         hosts: &BTreeSet<String>,
     ) -> Result<Vec<Outcome>> {
-        self.wait_for(hosts).await?;
+        // A host that a play only may reach is left to Ansible, unless it has yet to come up or to show its key.
+        let named = self.desired.survey.hosts_of(playbooks);
+        let is_unsettled = |host: &String| {
+            self.session
+                .journal()
+                .hosts
+                .get(host)
+                .is_some_and(|record| record.booting || record.key != KeyTrust::Pinned)
+        };
+        self.wait_for(&hosts.iter().filter(|host| named.contains(*host) || is_unsettled(host)).cloned().collect())
+            .await?;
         let mut outcomes = Vec::new();
         for playbook in playbooks {
             let name =
@@ -181,42 +195,63 @@ impl<'a> Configure<'a> {
         Ok(outcomes)
     }
 
+    /// The patterns that keep a playbook to `allowed`, of which it is known to reach `hosts`.
+    fn limit(&self, playbook: &[PathBuf], allowed: &BTreeSet<String>, hosts: &BTreeSet<String>) -> Vec<String> {
+        let survey = &self.desired.survey;
+        // A list of names would also keep out the hosts that a play adds.
+        let barred: Vec<String> = match survey.is_open(playbook) {
+            true => survey.reach_of(playbook).difference(allowed).cloned().collect(),
+            false if *hosts != survey.hosts_of(playbook) || survey.limited.is_some() => {
+                return hosts.iter().cloned().collect();
+            }
+            false => self.desired.unmanaged(),
+        };
+        let from = match survey.limited {
+            Some(_) => survey.limit.clone(),
+            None if barred.is_empty() => Vec::new(),
+            // `all` leaves out an implicit localhost.
+            None => vec!["all".into(), "localhost".into()],
+        };
+        from.into_iter().chain(barred.iter().map(|host| format!("!{host}"))).collect()
+    }
+
     async fn play(&mut self, name: &str, playbook: &Path, wanted: &BTreeSet<String>) -> Result<Option<Outcome>> {
-        let (session, survey) = (self.session, &self.desired.survey);
-        let matched = survey.hosts_of(&[playbook.into()]);
-        let hosts: BTreeSet<String> =
-            matched.intersection(wanted).filter(|host| !self.failed.contains(*host)).cloned().collect();
-        if hosts.is_empty() {
-            session.reporter.skipped(
-                name,
-                if matched.is_disjoint(wanted) { "no play matches these hosts" } else { "its hosts have failed" },
-            );
+        let (session, survey, alone) = (self.session, &self.desired.survey, [playbook.into()]);
+        let chosen = &survey.reach_of(&alone) & wanted;
+        let allowed = &chosen - &self.failed;
+        if allowed.is_empty() {
+            let why = if chosen.is_empty() { "no play matches these hosts" } else { "its hosts have failed" };
+            session.reporter.skipped(name, why);
             return Ok(None);
         }
+        let hosts = &allowed & &survey.hosts_of(&alone);
+        let ansible = session.ansible_for_plays(survey).await?;
+        let answers = prompts::ask(survey.playbooks.get(playbook).map_or(&[], Vec::as_slice), session.reporter).await?;
         let step = session.reporter.step(name)?;
-        // Values from the vault must be known before Ansible can print one.
-        session.secrets.vault(&session.env, &session.runner).await?;
         let is_unconfigured = |host: &String| {
             session.journal().hosts.get(host).is_some_and(|record| record.made && record.last_run.is_none())
         };
         let flush_facts = hosts.iter().any(|host| is_unconfigured(host) && !self.played.contains(host));
         if !self.manner.check {
-            session.record(|journal| hosts.iter().for_each(|host| journal.host(host).play_began()))?;
+            session.record(|journal| allowed.iter().for_each(|host| journal.host(host).play_began()))?;
             self.played.extend(hosts.iter().cloned());
         }
-        let (narrowed, tags) = (hosts != matched || survey.limited.is_some(), self.manner.tags);
         let run = Invocation {
             playbook,
-            inventory: self.view.as_ref().map_or(&session.env.inventory, |view| &view.source),
+            view: self.view.as_ref(),
+            limit: self.limit(&alone, &allowed, &hosts),
             hosts,
-            narrowed,
-            unmanaged: self.desired.unmanaged(),
-            tags,
+            failed: chosen.difference(&allowed).cloned().collect(),
+            tags: self.manner.tags,
             check: self.manner.check,
             flush_facts,
             extra: self.manner.extra,
+            answers,
         };
-        let outcome = session.ansible().await?.play(&run, survey, &self.ssh, &step, name).await?;
+        let outcome = ansible.play(&run, survey, &self.ssh, &step, name).await?;
+        if !self.manner.check {
+            self.played.extend(outcome.statuses.keys().filter(|host| allowed.contains(*host)).cloned());
+        }
 
         let is_good = |status: &Status| matches!(status, Status::Good(_));
         let mut failed: Vec<&String> =
@@ -229,11 +264,31 @@ impl<'a> Configure<'a> {
             [(changed.len(), if self.manner.check { "would change" } else { "changed" }), (failed.len(), "failed")];
         let counts =
             counts.into_iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}"));
-        step.finish(failed.is_empty(), count(run.hosts.len(), "host") + &counts.collect::<String>());
+        step.finish(
+            failed.is_empty(),
+            count(run.hosts.len().max(outcome.statuses.len()), "host") + &counts.collect::<String>(),
+        );
         self.failed.extend(failed.into_iter().cloned());
         self.problems.extend(outcome.problems.iter().cloned());
         self.partial |= outcome.partial;
+        self.note_reads(&outcome);
         Ok(Some(outcome))
+    }
+
+    /// Files that no scan covers become inputs of the hosts that they were read for.
+    fn note_reads(&mut self, outcome: &Outcome) {
+        if self.inputs.is_empty() {
+            return;
+        }
+        let env = &self.session.env;
+        let tracked = inputs::Tracked::of(env, &self.desired.survey);
+        for (reader, paths) in &outcome.recap.read {
+            let read = tracked.read(env, paths, self.began);
+            let hosts = reader.as_ref().map_or_else(|| outcome.statuses.keys().collect(), |host| vec![host]);
+            for host in hosts {
+                self.inputs.entry(host.clone()).and_modify(|inputs| inputs.digests.extend(read.clone()));
+            }
+        }
     }
 
     /// Closes the connections, notes how each host fared, and fails if any did.

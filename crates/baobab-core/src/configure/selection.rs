@@ -1,7 +1,9 @@
 //! Which playbook step runs on which hosts, and with `--changed`, why.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
+use super::ties::{self, Tie};
 use crate::ansible::inputs::{self, HostInputs};
 use crate::config::{Environment, Stage};
 use crate::desired::Desired;
@@ -32,6 +34,8 @@ pub struct HostSelection {
     pub whole: bool,
     /// With `--changed`: why each host is taken, or None if it is current.
     verdicts: BTreeMap<String, Option<String>>,
+    /// What a narrowed run does about hosts that are tied to its own.
+    tied: Vec<Problem>,
 }
 
 /// What each host's run depends on, as things stand.
@@ -44,6 +48,7 @@ pub fn host_inputs(env: &Environment, desired: &Desired) -> BTreeMap<String, Hos
     let fleet = files::digest_of(&(
         addresses,
         groups,
+        &desired.survey.order,
         &desired.zones.networks,
         env.dns.as_ref().map(|dns| (&dns.zone, &dns.group)),
     ));
@@ -54,13 +59,55 @@ pub fn host_inputs(env: &Environment, desired: &Desired) -> BTreeMap<String, Hos
 pub fn is_excluded(desired: &Desired, scope: &Scope, host: &str) -> bool {
     let (stacks, generated) = (&scope.stacks, desired.hosts.fleet.get(host));
     let serves = || desired.zones.servers.iter().any(|server| server.name == host);
-    generated.is_some_and(|host| !host.managed || !(stacks.is_empty() || stacks.contains(&host.stack) || serves()))
+    generated.is_some_and(|host| !(stacks.is_empty() || stacks.contains(&host.stack) || serves()))
+        || is_barred(desired, host)
+}
+
+/// Those of them that not even a tie to another host brings in.
+fn is_barred(desired: &Desired, host: &str) -> bool {
+    desired.hosts.fleet.get(host).is_some_and(|host| !host.managed)
         || desired.survey.limited.as_ref().is_some_and(|limited| !limited.contains(host))
+}
+
+/// Why a plan can't list all the hosts of these playbooks, if it can't.
+pub fn unlisted(desired: &Desired, playbooks: &[PathBuf], is_empty: bool) -> Option<&'static str> {
+    match (desired.survey.is_open(playbooks), is_empty) {
+        (true, true) => Some("its hosts are known only at run time"),
+        (true, false) => Some("and on hosts that are known only at run time"),
+        (false, _) => None,
+    }
+}
+
+fn ties_of(env: &Environment, desired: &Desired, stage: Stage, inputs: &BTreeMap<String, HostInputs>) -> Vec<Tie> {
+    ties::of(&Vec::from_iter(desired.survey.plays(&env.playbooks[&stage])), inputs)
+}
+
+/// Adds to a narrowed `site` the hosts that are tied to it, and says so. `--limit` is the user's last word.
+fn widen(env: &Environment, desired: &Desired, site: &mut BTreeSet<String>) -> Vec<Problem> {
+    let ties = ties_of(env, desired, Stage::Site, &host_inputs(env, desired));
+    let mut by_reason: BTreeMap<(bool, &str), Vec<String>> = BTreeMap::new();
+    for (host, why) in ties::drawn_in(&ties, site) {
+        if desired.hosts.fleet.get(host.as_str()).is_none_or(|host| host.managed) {
+            by_reason.entry((is_barred(desired, &host), why)).or_default().push(host);
+        }
+    }
+    let mut notes = Vec::new();
+    for ((is_barred, why), hosts) in by_reason {
+        let names = names::list(&hosts);
+        if is_barred {
+            let differs = problem(format!("--limit leaves out {names}, so the result may differ from a full run's"));
+            notes.push(differs.at(why));
+        } else {
+            notes.push(problem(format!("site also runs on {names}, since {why}")));
+            site.extend(hosts);
+        }
+    }
+    notes
 }
 
 impl HostSelection {
     pub fn new(env: &Environment, journal: &Journal, desired: &Desired, scope: &Scope, given: &Circumstances) -> Self {
-        let matched = |stage: Stage| desired.survey.hosts_of(&env.playbooks[&stage]);
+        let matched = |stage: Stage| desired.survey.reach_of(&env.playbooks[&stage]);
         let is_fresh = |host: &String| given.fresh.contains(host) || scope.bootstrap.contains(host);
         let mut ours = desired.ours(env, journal);
         if !env.generate {
@@ -79,18 +126,21 @@ impl HostSelection {
         bootstrap.retain(|host| new.contains(host) || (host == "localhost" && !new.is_empty()));
         let mut prepare = matched(Stage::Prepare);
         prepare.retain(|host| is_allowed(host) && is_due(host) && (is_in(host) || !ours.contains(host)));
-        let (mut site, left_out): (BTreeSet<String>, _) = matched(Stage::Site).into_iter().partition(is_in);
+        let (mut site, mut left_out): (BTreeSet<String>, _) = matched(Stage::Site).into_iter().partition(is_in);
         site.retain(is_due);
-
-        let awaited = ours.intersection(&site).chain(&new).cloned().collect();
         let whole = scope.limit.is_none() && scope.stacks.is_empty() && given.only.is_none();
+        let tied = if whole { Vec::new() } else { widen(env, desired, &mut site) };
+        left_out.retain(|host| !site.contains(host));
+
+        let named = &site & &desired.survey.hosts_of(&env.playbooks[&Stage::Site]);
+        let awaited = ours.intersection(&named).chain(&new).cloned().collect();
         let hosts = [(Stage::Prepare, prepare), (Stage::Bootstrap, bootstrap), (Stage::Site, site)].into();
-        Self { hosts, awaited, left_out, whole, verdicts }
+        Self { hosts, awaited, left_out, whole, verdicts, tied }
     }
 
     pub fn why_idle(&self, env: &Environment, desired: &Desired, stage: Stage) -> &'static str {
         let playbooks = &env.playbooks[&stage];
-        let matched = desired.survey.hosts_of(playbooks);
+        let matched = desired.survey.reach_of(playbooks);
         match stage {
             _ if playbooks.is_empty() => "there is no playbook",
             _ if matched.is_empty() && desired.hosts.partial => "its hosts are known after apply",
@@ -119,7 +169,9 @@ impl HostSelection {
             for playbook in playbooks {
                 let own: Vec<String> =
                     desired.survey.hosts_of(std::slice::from_ref(playbook)).intersection(hosts).cloned().collect();
+                let open = unlisted(desired, std::slice::from_ref(playbook), own.is_empty());
                 let reason = match own.is_empty() {
+                    _ if open.is_some() && !hosts.is_empty() => open,
                     true => Some(self.why_idle(env, desired, *stage)),
                     false => desired.hosts.partial.then_some("and on hosts that are known after apply"),
                 };
@@ -129,8 +181,12 @@ impl HostSelection {
         described
     }
 
-    /// With `--changed`, the hosts by why they are taken or skipped.
-    pub fn reasons(&self) -> Option<Problem> {
+    /// Why hosts are taken or skipped, where that is not plain.
+    pub fn reasons(&self) -> Vec<Problem> {
+        self.changed().into_iter().chain(self.tied.iter().cloned()).collect()
+    }
+
+    fn changed(&self) -> Option<Problem> {
         let mut by_reason: BTreeMap<&Option<String>, Vec<&str>> = BTreeMap::new();
         for (host, verdict) in self.verdicts.iter().filter(|(host, _)| !self.left_out.contains(*host)) {
             by_reason.entry(verdict).or_default().push(host);
@@ -158,8 +214,9 @@ fn verdicts(
         _ if given.restarting.contains(host) => Some("its machine changes".into()),
         Some(HostRecord { needs_bootstrap: true, .. }) => Some("it is new".into()),
         Some(HostRecord { inputs: Some(before), .. }) => {
+            let digest = |key: &String| now.digests.get(key).cloned().or_else(|| inputs::read_again(env, key));
             let differing =
-                before.keys().chain(now.digests.keys()).filter(|key| before.get(*key) != now.digests.get(*key));
+                before.keys().chain(now.digests.keys()).filter(|key| before.get(*key) != digest(key).as_ref());
             let differing: BTreeSet<&String> = differing.collect();
             (!differing.is_empty()).then(|| format!("{} changed", names::list(differing))).or(now.doubt.clone())
         }
@@ -167,13 +224,10 @@ fn verdicts(
     };
     let mut verdicts: BTreeMap<String, Option<String>> =
         inputs.iter().map(|(host, now)| (host.clone(), verdict(host, now))).collect();
-    // Ansible has facts only of the hosts that it runs on.
-    let gathers = desired.survey.plays(&env.playbooks[&Stage::Site]).any(|play| play.facts.is_some());
-    let reader = inputs.iter().find(|(host, now)| gathers && verdicts[*host].is_some() && now.reads_others);
-    if let Some((reader, _)) = reader {
-        for verdict in verdicts.values_mut() {
-            verdict.get_or_insert_with(|| format!("{reader} may read its facts"));
-        }
+    let ties = [Stage::Prepare, Stage::Site].into_iter().flat_map(|stage| ties_of(env, desired, stage, &inputs));
+    let taken = verdicts.iter().filter(|(_, verdict)| verdict.is_some()).map(|(host, _)| host.clone()).collect();
+    for (host, why) in ties::drawn_in(&Vec::from_iter(ties), &taken) {
+        verdicts.insert(host, Some(why.into()));
     }
     verdicts
 }

@@ -33,8 +33,16 @@ impl Waiter<'_> {
     /// rest is left to Ansible.
     pub async fn wait(&self, hosts: &BTreeMap<&String, &SurveyHost>) -> Result<Vec<(String, Problem)>> {
         let session = self.session;
-        let (remote, direct): (Vec<_>, Vec<_>) =
-            hosts.clone().into_iter().partition(|(_, host)| host.connection.is_ssh());
+        let (unknown, known): (Vec<_>, Vec<_>) =
+            hosts.clone().into_iter().partition(|(_, host)| host.connection.unknown.is_some());
+        for (name, _) in unknown {
+            // Ansible pins whatever key it meets first.
+            if session.journal().hosts.get(name).is_some_and(|record| record.key != KeyTrust::Pinned) {
+                session.forget_key(name)?;
+                session.record(|journal| journal.host(name).answered(KeyTrust::Pinned))?;
+            }
+        }
+        let (remote, direct): (Vec<_>, Vec<_>) = known.into_iter().partition(|(_, host)| host.connection.is_ssh());
         let mut arrivals: Vec<(&String, Arrival)> =
             direct.into_iter().map(|(name, _)| (name, Ok(KeyTrust::Pinned))).collect();
         if !remote.is_empty() {
@@ -106,9 +114,13 @@ impl Waiter<'_> {
                 }
                 Err(obstacle) => pace.note(obstacle),
             };
-            let is_final = obstacle == Obstacle::KeyChanged
-                || (obstacle == Obstacle::KeyRefused && !record.booting && first.is_none());
+            let is_refused = matches!(obstacle, Obstacle::KeyRefused | Obstacle::TooManyKeys);
+            let is_final = obstacle == Obstacle::KeyChanged || (is_refused && !record.booting && first.is_none());
             if is_final || began.elapsed() >= patience {
+                if host.rerouted && !matches!(obstacle, Obstacle::KeyChanged | Obstacle::CloudInit) {
+                    step.host(name, State::Skipped, format!("{obstacle}, but its play has other ways to it"));
+                    return Ok(Ok(if key == KeyTrust::Open { KeyTrust::Pinned } else { key }));
+                }
                 step.host(name, State::Failed, obstacle.to_string());
                 return Ok(Err((obstacle, began.elapsed())));
             }

@@ -19,7 +19,7 @@ fn zone_sets(desired: &Desired) -> Vec<(&str, Sets, Sets)> {
 
 pub fn inventory_changes(desired: &Desired, env: &Environment) -> Vec<Change> {
     if !env.generate {
-        return Vec::new();
+        return Vec::from_iter(desired.printed.change(env));
     }
     let mut changes = inventory::changes(&desired.written.fleet, &desired.hosts.fleet, &desired.hosts.unsure);
     let differing = inventory::differing(&desired.written.vars, &desired.shared.all);

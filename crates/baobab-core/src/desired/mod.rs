@@ -5,6 +5,7 @@ pub mod checks;
 pub mod diff;
 mod members;
 pub mod neighbours;
+mod printed;
 pub mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +15,7 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use crate::ansible::Survey;
+use crate::ansible::{Inquiry, Survey};
 use crate::config::Environment;
 use crate::dns::{self, Member, Zone, Zones};
 use crate::error::{Result, problem};
@@ -24,12 +25,14 @@ use crate::inventory::{self, ENV_KEY, Shared, Written, emit};
 use crate::session::Session;
 use crate::store::journal::Journal;
 use crate::{files, ssh};
+pub use printed::Printed;
 pub use write::OldZone;
 
 const PUBLIC_KEY: &str = "baobab_ssh_public_key";
 
 pub struct Desired {
     pub hosts: StackHosts,
+    pub printed: Printed,
     pub written: Rc<Written>,
     pub survey: Survey,
     /// Every host with an address, generated or hand-kept.
@@ -46,6 +49,8 @@ pub struct Asking<'a> {
     pub limit: Option<&'a str>,
     /// A playbook of no step.
     pub playbook: Option<&'a Path>,
+    /// The user's own, for `ansible-playbook`.
+    pub arguments: &'a [String],
 }
 
 fn shared(env: &Environment, public_key: Option<&str>) -> Shared {
@@ -66,12 +71,13 @@ impl Desired {
         let written = session.written()?;
         let partial = session.env.generate && written.fleet.is_empty();
         let hosts = StackHosts { fleet: written.fleet.clone(), partial, ..StackHosts::default() };
-        Self::of(session, hosts, written.vars.get(PUBLIC_KEY).and_then(Value::as_str), asking).await
+        Self::of(session, hosts, Printed::default(), written.vars.get(PUBLIC_KEY).and_then(Value::as_str), asking).await
     }
 
     pub async fn of(
         session: &Session<'_>,
-        hosts: StackHosts,
+        mut hosts: StackHosts,
+        printed: Printed,
         public_key: Option<&str>,
         asking: Asking<'_>,
     ) -> Result<Self> {
@@ -80,13 +86,24 @@ impl Desired {
         // The zones follow from the survey, so the inventory that it reads has none of them yet.
         let inventory = match env.generate {
             true => Some(inventory::render(&hosts.fleet, &shared)),
-            false => (!has_sources(&env.inventory)).then(|| "all: {}\n".into()),
+            false => printed.file_text(env),
         };
-        let survey = session.ansible().await?.survey(inventory.as_deref(), asking.playbook, asking.limit).await?;
+        let inquiry = Inquiry {
+            inventory: inventory.as_deref(),
+            playbook: asking.playbook,
+            limit: asking.limit,
+            arguments: asking.arguments,
+            sealed: session.secrets.sealed,
+            password: session.secrets.passwords.logs_in_by_password(env),
+        };
+        let survey = session.ansible().await?.survey(inquiry).await?;
+        hosts.problems.extend(printed.problems(session).await?);
+        // No apply can add to an inventory that is one output, whose text is known.
+        hosts.partial = survey.partial || (hosts.partial && !(printed.text.is_some() && env.sources.len() == 1));
         let members = members::all(env, &hosts.fleet, &survey);
         let zones = env.dns.as_ref().map(|dns| members::zones(env, dns, &members, &survey)).unwrap_or_default();
         let old_zones = OldZone::read_all(env, &zones)?;
-        Ok(Self { hosts, written, survey, members, zones, old_zones, shared })
+        Ok(Self { hosts, printed, written, survey, members, zones, old_zones, shared })
     }
 
     /// Writes the inventory and the zones.
@@ -193,11 +210,4 @@ impl Desired {
         let folder = files::relative(&env.zones_dir(), &env.inventory);
         self.hosts_text(env, &|zone| emit::template(&format!("{{{{ inventory_dir }}}}/{folder}/{zone}.zone")))
     }
-}
-
-fn has_sources(inventory: &Path) -> bool {
-    let is_source = |entry: &std::path::PathBuf| {
-        !files::name_of(entry).ends_with("_vars") && !files::name_of(entry).starts_with('.')
-    };
-    inventory.is_file() || files::entries(inventory).iter().any(is_source)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use futures_util::future::join_all;
 
-use super::Desired;
+use super::{Desired, Printed};
 use crate::ansible::View;
 use crate::config::Environment;
 use crate::dns::file::{self, Previous};
@@ -66,6 +66,12 @@ async fn served_serial(desired: &Desired, session: &Session<'_>, zone: &Zone) ->
 
 pub(super) fn inventory(desired: &Desired, session: &Session<'_>) -> Result<()> {
     let (env, reporter) = (&session.env, session.reporter);
+    if env.inventory_output.is_some() {
+        let step = reporter.step("inventory")?;
+        desired.printed.write(session)?;
+        step.done(count(desired.survey.hosts.len(), "host"));
+        return Ok(());
+    }
     if !env.generate {
         reporter.skipped("inventory", "yours is used as it is");
         return Ok(());
@@ -113,6 +119,7 @@ pub fn clear(session: &Session<'_>, public_key: Option<&str>) -> Result<()> {
     for (name, old) in OldZone::read_all(env, &Zones::default())? {
         replace(session, &zone_path(env, &name), &old.file, None)?;
     }
+    Printed::empty().write(session)?;
     let old = session.written()?;
     if !old.fleet.is_empty() {
         let body = inventory::render(&BTreeMap::new(), &super::shared(env, public_key));
@@ -125,16 +132,18 @@ pub fn clear(session: &Session<'_>, public_key: Option<&str>) -> Result<()> {
 /// The generated files in a folder of the run's.
 pub fn staged(desired: &Desired, session: &Session<'_>) -> Result<View> {
     let env = &session.env;
-    let view = View::new(env, &session.runner, env.generate.then_some(""))?;
-    let path = |zone: &str| view.folder().join(format!("{zone}.zone"));
+    let mut view = View::new(&session.runner)?;
+    let folder = view.folder().to_path_buf();
+    let path = |zone: &str| folder.join(format!("{zone}.zone"));
     for zone in &desired.zones.zones {
         fs_err::write(path(&zone.name), with_header(';', &file::render(zone, desired.serial(zone, 0))))?;
     }
-    if env.generate {
-        fs_err::write(
-            view.source.join("hosts.yml"),
-            desired.hosts_text(env, &|zone| path(zone).display().to_string().into()),
-        )?;
+    let text = match env.generate {
+        true => Some(desired.hosts_text(env, &|zone| path(zone).display().to_string().into())),
+        false => desired.printed.file_text(env),
+    };
+    if let Some((file, text)) = env.written_file().zip(text) {
+        view.stage(&file, &text)?;
     }
     Ok(view)
 }

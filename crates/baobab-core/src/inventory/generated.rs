@@ -27,9 +27,7 @@ impl Existing {
         }
         // A file that is not even text is certainly someone else's.
         let Ok(Some(text)) = files::read_text(path) else { return Ok(Self::Foreign) };
-        // Editors add and strip blank lines and spaces at a line's end. baobab writes neither.
-        let text: String =
-            text.lines().map(str::trim_end).filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect();
+        let text = bare(&text);
         let (first, body) = text.split_once('\n').unwrap_or((&text, ""));
         let Some((_, header)) = first.split_once(MARK) else { return Ok(Self::Foreign) };
         if header.split(',').next().and_then(|format| format.parse::<u32>().ok()).is_some_and(|format| format > FORMAT)
@@ -58,8 +56,13 @@ impl Existing {
     }
 }
 
+/// Editors add and strip blank lines and spaces at a line's end.
+fn bare(text: &str) -> String {
+    text.lines().map(str::trim_end).filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect()
+}
+
 fn checksum(body: &str) -> String {
-    files::digest(body)[..12].into()
+    files::digest(bare(body))[..12].into()
 }
 
 /// `comment` begins a comment in the file's language.

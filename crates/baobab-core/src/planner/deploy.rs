@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::{evidence, notes};
 use crate::config::Stage;
-use crate::configure::{Circumstances, HostSelection, is_excluded};
+use crate::configure::{Circumstances, HostSelection, is_excluded, unlisted};
 use crate::desired::{Asking, Desired, checks, diff};
 use crate::error::{Result, fail_on, problem};
 use crate::event::{self, Playbook};
@@ -23,20 +23,25 @@ pub struct Deployment {
     pub name: &'static str,
 }
 
-pub async fn plan(stacks: &Stacks<'_>, playbooks: &[PathBuf], scope: &Scope) -> Result<(Plan, Deployment)> {
+pub async fn plan(
+    stacks: &Stacks<'_>,
+    playbooks: &[PathBuf],
+    arguments: &[String],
+    scope: &Scope,
+) -> Result<(Plan, Deployment)> {
     let (session, env) = (stacks.session, &stacks.session.env);
     let mut evidence = evidence::of(stacks, scope)?;
     guards::check(&Purpose::Deploy, &evidence, &[])?;
     let is_known = |path: &&PathBuf| env.playbooks.values().flatten().any(|known| known == *path);
     let playbook = playbooks.iter().find(|path| !is_known(path)).map(PathBuf::as_path);
-    let desired = Desired::as_written(session, Asking { limit: scope.limit.as_deref(), playbook }).await?;
-    if desired.hosts.partial {
+    let desired = Desired::as_written(session, Asking { limit: scope.limit.as_deref(), playbook, arguments }).await?;
+    if desired.hosts.partial && !desired.survey.partial {
         let missing = problem(format!("{} has no generated hosts", env.name)).at(env.lab.show(&env.hosts_file()));
         let hint = format!("`baobab up {0}` makes them, and `baobab inventory {0}` lists those that exist", env.name);
         return Err(missing.hint(hint).into());
     }
     let selection = HostSelection::new(env, &session.journal(), &desired, scope, &Circumstances::default());
-    let mut hosts = desired.survey.hosts_of(playbooks);
+    let mut hosts = desired.survey.reach_of(playbooks);
     hosts.retain(|host| !is_excluded(&desired, scope, host));
     let file = names::list(playbooks.iter().map(|path| env.lab.show(path)));
     fail_on(checks::problems(&desired, session, scope))?;
@@ -45,20 +50,26 @@ pub async fn plan(stacks: &Stacks<'_>, playbooks: &[PathBuf], scope: &Scope) -> 
         return Err(idle.hint("check its plays' hosts, and --limit").into());
     }
     let is_site = playbooks == env.playbooks[&Stage::Site];
-    hosts.retain(|host| !is_site || selection.hosts[&Stage::Site].contains(host));
+    if is_site {
+        hosts = selection.hosts[&Stage::Site].clone();
+    }
 
     let name = if is_site { "site" } else { "playbook" };
-    let reason = hosts.is_empty().then(|| selection.why_idle(env, &desired, Stage::Site).into());
+    let named = &hosts & &desired.survey.hosts_of(playbooks);
+    let reason = match hosts.is_empty() {
+        true => Some(selection.why_idle(env, &desired, Stage::Site)),
+        false => unlisted(&desired, playbooks, named.is_empty()),
+    };
     let mut shown = event::Plan {
         inventory: diff::inventory_changes(&desired, env),
         dns: diff::dns_changes(&desired, env),
         playbooks: vec![Playbook {
             step: name.into(),
             file: Some(file),
-            hosts: hosts.iter().cloned().collect(),
-            reason,
+            hosts: named.into_iter().collect(),
+            reason: reason.map(Into::into),
         }],
-        notes: Vec::from_iter(selection.reasons()),
+        notes: if is_site { selection.reasons() } else { Vec::new() },
         ..event::Plan::default()
     };
     let mut bare = &hosts & &selection.hosts[&Stage::Bootstrap];

@@ -105,6 +105,6 @@ fn to_tear_down(stacks: &Stacks<'_>, desired: &Desired, scope: &Scope) -> Result
         let listed = desired.hosts.fleet.iter().filter(|(_, host)| host.stack == run.name());
         staying.extend(listed.map(|(name, _)| name.to_string()).chain(hosts::staying_hosts(run)));
     }
-    let matched = desired.survey.hosts_of(playbooks).into_iter();
+    let matched = desired.survey.reach_of(playbooks).into_iter();
     Ok(matched.filter(|host| !staying.contains(host) && !is_excluded(desired, scope, host)).collect())
 }

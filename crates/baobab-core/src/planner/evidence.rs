@@ -48,11 +48,12 @@ fn emptied(session: &Session<'_>, claims: &[Claim]) -> BTreeSet<String> {
 fn inventory(session: &Session<'_>) -> Result<InventoryFacts> {
     let (env, written, journal) = (&session.env, session.written()?, session.journal());
     let place = |dir: &std::path::Path| dir.canonicalize().unwrap_or_else(|_| dir.into());
-    let mut generating = session.others().readable.iter().filter(|other| env.generate && other.generate);
+    let mut generating =
+        session.others().readable.iter().filter(|other| env.written_file().and(other.written_file()).is_some());
     let sharer = generating.find(|other| place(&other.inventory) == place(&env.inventory));
     let hosts = written.fleet.iter().map(|(name, host)| (name.to_string(), host.stack.clone()));
     Ok(InventoryFacts {
-        file: env.lab.show(&env.hosts_file()),
+        file: env.lab.show(&env.written_file().unwrap_or_else(|| env.hosts_file())),
         hosts: hosts.filter(|(name, _)| !journal.touched.contains(name)).collect(),
         shared_with: sharer.map(|other| other.name.to_string()),
         written_for: written

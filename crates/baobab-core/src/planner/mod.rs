@@ -26,7 +26,7 @@ use crate::error::{Kind, Result, fail_on};
 use crate::execute::{Run, execute};
 use crate::plan::{Plan, Purpose, consent};
 use crate::request::Scope;
-use crate::stacks::{Stacks, claims, hosts, planning};
+use crate::stacks::{Stacks, claims, hosts, planning, printed};
 use power::Power;
 use round::Round;
 use saved::Saved;
@@ -103,13 +103,14 @@ async fn plan_afresh(stacks: &mut Stacks<'_>, scope: &Scope) -> Result<(Desired,
 }
 
 fn asking(scope: &Scope) -> Asking<'_> {
-    Asking { limit: scope.limit.as_deref(), playbook: None }
+    Asking { limit: scope.limit.as_deref(), ..Asking::default() }
 }
 
 /// The lab as the stacks now describe it. Each machine is given its host.
 pub async fn draw(stacks: &mut Stacks<'_>, scope: &Scope) -> Result<Desired> {
-    let desired =
-        Desired::of(stacks.session, hosts::gather(stacks)?, stacks.public_key.as_deref(), asking(scope)).await?;
+    let mut hosts = hosts::gather(stacks)?;
+    let printed = printed::read(stacks).map_err(|wrong| hosts.problems.push(wrong)).unwrap_or_default();
+    let desired = Desired::of(stacks.session, hosts, printed, stacks.public_key.as_deref(), asking(scope)).await?;
     hosts::name_machines(stacks, desired.survey.hosts.keys())?;
     Ok(desired)
 }

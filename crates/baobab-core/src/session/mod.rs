@@ -1,6 +1,7 @@
 //! One command's hold on one environment: its lock, its record, its secrets and its journal. It knows no flags.
 
 pub mod hooks;
+mod passwords;
 mod secrets;
 
 use std::cell::{OnceCell, Ref, RefCell};
@@ -11,8 +12,8 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use crate::ansible::Ansible;
 use crate::ansible::requirements::Requirements;
+use crate::ansible::{Ansible, Survey, inputs};
 use crate::config::{Environment, Others, Stack};
 use crate::error::{Result, problem};
 use crate::inventory::Written;
@@ -57,6 +58,13 @@ impl<'a> Session<'a> {
     pub fn offline(env: Environment, reporter: &'a Reporter<'a>) -> Result<Self> {
         let mut session = Self::look(env, reporter)?;
         session.secrets.offline = true;
+        Ok(session)
+    }
+
+    /// Offline, and Ansible runs no password program and no dynamic inventory either.
+    pub fn sealed(env: Environment, reporter: &'a Reporter<'a>) -> Result<Self> {
+        let mut session = Self::offline(env, reporter)?;
+        session.secrets.sealed = true;
         Ok(session)
     }
 
@@ -184,9 +192,23 @@ impl<'a> Session<'a> {
     }
 
     pub async fn ansible(&self) -> Result<Ansible<'_>> {
-        let ansible = Ansible::new(&self.env, &self.runner, self.secrets.for_ansible(&self.env, &self.runner).await?)?;
+        self.ansible_with(self.secrets.for_ansible(&self.env, &self.runner).await?).await
+    }
+
+    async fn ansible_with(&self, variables: BTreeMap<String, String>) -> Result<Ansible<'_>> {
+        let ansible = Ansible::new(&self.env, &self.runner, variables)?;
         let requirements = self.requirements.get_or_try_init(|| Requirements::of(&ansible, self.holds_lock())).await?;
         Ok(requirements.given_to(ansible))
+    }
+
+    /// With the passwords for logging in. Vault's values must be known before a task can print one.
+    pub async fn ansible_for_plays(&self, survey: &Survey) -> Result<Ansible<'_>> {
+        let (env, runner) = (&self.env, &self.runner);
+        let vaults = || inputs::all_files(env, survey).vaults.union(&survey.vaults).cloned().collect();
+        self.secrets.hide_vaults(env, runner, vaults).await?;
+        let mut variables = self.secrets.for_ansible(env, runner).await?;
+        variables.extend(passwords::exposed(self.secrets.passwords.logins(env, runner).await?));
+        self.ansible_with(variables).await
     }
 
     pub async fn platform(&self) -> Result<Platform<'_>> {

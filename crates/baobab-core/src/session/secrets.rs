@@ -2,17 +2,16 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use super::passwords::{self, Passwords, Reach};
 use crate::ansible::Ansible;
-use crate::ansible::inputs::Tree;
 use crate::config::{Environment, SecretSource};
 use crate::error::{Result, gather, problem};
-use crate::files;
 use crate::process::{Cmd, Runner};
 
 /// Secrets that tools read from the environment, whether or not the settings name them.
@@ -37,15 +36,17 @@ const AMBIENT: [&str; 19] = [
     "PG_CONN_STR",
     "PGPASSWORD",
 ];
-const PASSWORD_VARIABLE: &str = "BAOBAB_VAULT_PASSWORD";
 
 #[derive(Default)]
 pub struct Secrets {
     fetched: RefCell<BTreeMap<String, SecretString>>,
-    password: OnceCell<Option<SecretString>>,
+    pub passwords: Passwords,
     vault: OnceCell<Value>,
+    other_vaults: OnceCell<()>,
     /// Nothing may be asked or run to get a secret.
     pub offline: bool,
+    /// Nor may Ansible run anything, for a secret or for its inventory.
+    pub sealed: bool,
 }
 
 /// Ansible and hooks go without these, so that `deploy` works when they can't be had.
@@ -178,72 +179,39 @@ impl Secrets {
         self.vault.get_or_try_init(open).await
     }
 
-    /// Ansible gets the password from a program that prints a variable, so that it is never on disk.
-    async fn vault_access(&self, env: &Environment, runner: &Runner<'_>) -> Result<BTreeMap<String, String>> {
-        let Some(password) = self.password.get_or_try_init(|| self.find_password(env, runner)).await? else {
-            return Ok(BTreeMap::new());
+    /// Whatever else Vault hides in these files is redacted from here on too.
+    pub async fn hide_vaults(
+        &self,
+        env: &Environment,
+        runner: &Runner<'_>,
+        files: impl FnOnce() -> Vec<PathBuf>,
+    ) -> Result<()> {
+        self.vault(env, runner).await?;
+        let hide = async || {
+            let access = self.vault_access(env, runner).await?;
+            let mut files = if self.passwords.has_some() { files() } else { Vec::new() };
+            files.retain(|file| Some(file) != env.vault_file.as_ref());
+            if !files.is_empty() {
+                let values = Ansible::new(env, runner, access)?.vault_values(&files).await?;
+                runner.reporter.redactor.borrow_mut().add_within(&values);
+            }
+            Ok(())
         };
-        runner.reporter.redactor.borrow_mut().add([password.expose_secret()]);
-        let program = runner.scratch.join("vault-password");
-        if !program.exists() {
-            files::write_with_mode(
-                &program,
-                format!("#!/bin/sh\nprintf '%s\\n' \"${PASSWORD_VARIABLE}\"\n").as_bytes(),
-                0o700,
-            )?;
-        }
-        let variables = [
-            ("ANSIBLE_VAULT_PASSWORD_FILE", program.display().to_string()),
-            (PASSWORD_VARIABLE, password.expose_secret().into()),
-        ];
-        Ok(variables.map(|(name, value)| (name.into(), value)).into())
+        self.other_vaults.get_or_try_init(hide).await.copied()
     }
 
-    /// Whether Ansible has any way to a password.
-    pub fn has_password(&self, env: &Environment) -> bool {
-        self.password.get().is_some_and(Option::is_some) || ansible_has_password(env)
+    async fn vault_access(&self, env: &Environment, runner: &Runner<'_>) -> Result<BTreeMap<String, String>> {
+        let reach = match (self.sealed, self.offline) {
+            (true, _) => Reach::Files,
+            (_, true) => Reach::Ansibles,
+            _ => Reach::Any,
+        };
+        Ok(passwords::exposed(self.passwords.vault(env, runner, reach).await?).collect())
     }
-
-    async fn find_password(&self, env: &Environment, runner: &Runner<'_>) -> Result<Option<SecretString>> {
-        let ambient = std::env::var("ANSIBLE_VAULT_PASSWORD_FILE")
-            .ok()
-            .filter(|file| !file.is_empty())
-            .map(|file| env.lab.path(&file));
-        if let Some(file) = env.vault_password_file.iter().chain(&ambient).find(|file| file.exists()) {
-            if !file.metadata()?.is_file() || file.metadata()?.permissions().mode() & 0o111 == 0 {
-                return Ok(files::read_text(file)?.map(|text| text.trim().into()));
-            }
-            if self.offline {
-                return Ok(None);
-            }
-            return Ok(Some(
-                printed(runner, Cmd::new(file).dir(&env.ansible_dir), "the Vault password's program").await?.into(),
-            ));
-        }
-        let playbooks = env.playbooks.values().flatten().filter_map(|playbook| playbook.parent());
-        let beside = playbooks.flat_map(|dir| ["group_vars", "host_vars", "vars", "roles"].map(|name| dir.join(name)));
-        let places: std::collections::BTreeSet<_> =
-            beside.chain(env.vault_file.clone()).chain([crate::ansible::inventory_dir(env).into()]).collect();
-        if self.offline || ansible_has_password(env) || !Tree::scan(places).mentions.contains("vault") {
-            return Ok(None);
-        }
-        Ok(runner.reporter.ask(format!("Vault password for {}:", env.name), true).await?.map(Into::into))
-    }
-}
-
-fn ansible_has_password(env: &Environment) -> bool {
-    let named = std::env::var_os("ANSIBLE_CONFIG").map(Into::into);
-    let configs = named.into_iter().chain([env.ansible_dir.join("ansible.cfg"), env.lab.path("~/.ansible.cfg")]);
-    let config =
-        configs.into_iter().find_map(|file: std::path::PathBuf| std::fs::read_to_string(file).ok()).unwrap_or_default();
-    std::env::var_os("ANSIBLE_VAULT_IDENTITY_LIST").is_some()
-        || config.lines().any(|line| {
-            ["vault_password_file", "vault_identity_list"].iter().any(|key| line.trim_start().starts_with(key))
-        })
 }
 
 /// What a program prints, less the line's end. A failure shows only its standard error.
-async fn printed(runner: &Runner<'_>, cmd: Cmd, what: &str) -> Result<String> {
+pub(super) async fn printed(runner: &Runner<'_>, cmd: Cmd, what: &str) -> Result<String> {
     let output = runner.capture(&cmd.prompts(true)).await?.or_fail(what)?;
     Ok(output.trim_end_matches(['\n', '\r']).into())
 }

@@ -14,7 +14,10 @@ use crate::process::{Cmd, Runner};
 pub fn portable_path(env: &Environment) -> Option<Value> {
     let key = env.ssh.key.as_ref()?;
     if key.starts_with(&env.lab.root) {
-        return Some(emit::template(&format!("{{{{ inventory_dir }}}}/{}", files::relative(key, &env.inventory))));
+        // ssh would take a % in the lab's path for one of its tokens.
+        let escape = if env.inventory.to_string_lossy().contains('%') { " | replace('%', '%%')" } else { "" };
+        let rest = files::relative(key, &env.inventory);
+        return Some(emit::template(&format!("{{{{ inventory_dir{escape} }}}}/{rest}")));
     }
     Some(format!("~/{}", key.strip_prefix(std::env::home_dir()?).ok()?.display()).into())
 }

@@ -8,6 +8,7 @@ pub mod key;
 mod pace;
 mod ready;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -23,6 +24,10 @@ use crate::error::{Result, problem};
 use crate::process::{Cmd, Runner};
 use crate::{files, store};
 
+/// In seconds. Under Mitogen, Ansible's own 10 must also cover Python's start, which a busy host can miss.
+pub const TIMEOUT: u64 = 30;
+const SSH_FAILED: i32 = 255;
+
 /// How Ansible would reach a host.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -36,13 +41,49 @@ pub struct Connection {
     pub ssh_common_args: Option<String>,
     pub ssh_extra_args: Option<String>,
     pub ssh_executable: Option<String>,
+    pub control_path: Option<String>,
+    /// In seconds.
+    pub timeout: Option<String>,
     pub password: bool,
+    pub shell: Option<String>,
+    /// Why none of this can be known before the run.
+    pub unknown: Option<String>,
 }
 
 impl Connection {
     pub fn is_ssh(&self) -> bool {
         ["ssh", "smart"].contains(&self.kind.as_str())
     }
+
+    /// How long Ansible gives it to connect, or baobab's default for Ansible if that is longer.
+    fn patience(&self) -> Duration {
+        let seconds = self.timeout.as_deref().and_then(|seconds| seconds.parse().ok()).unwrap_or(0);
+        Duration::from_secs(TIMEOUT.max(seconds))
+    }
+
+    fn arguments(&self) -> [&str; 3] {
+        [&self.ssh_args, &self.ssh_common_args, &self.ssh_extra_args].map(|args| args.as_deref().unwrap_or_default())
+    }
+
+    /// The user has turned shared connections off.
+    fn is_unshared(&self) -> bool {
+        let arguments = self.arguments().join(" ").to_lowercase().replace(['=', '"', '\''], " ");
+        let words: Vec<&str> = arguments.split_whitespace().collect();
+        self.control_path.as_deref() == Some("none")
+            || words.windows(2).any(|pair| pair[1] == "none" && (pair[0].ends_with("controlpath") || pair[0] == "-s"))
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Manner<'a> {
+    /// Options that beat all others.
+    first: &'a [&'a str],
+    /// Stands in for the host's own file and the user's.
+    pins: Option<&'a Path>,
+    /// For connecting, unless the user's `ssh_args` have one.
+    timeout: Option<Duration>,
+    /// The connection is kept for later commands.
+    shared: bool,
 }
 
 pub struct Ssh<'a> {
@@ -52,6 +93,8 @@ pub struct Ssh<'a> {
     ours: BTreeSet<String>,
     /// Control sockets. Their paths must be short, and none may outlive its host, so they last one step.
     sockets: tempfile::TempDir,
+    /// Hosts that hang up before ssh has offered all the agent's keys, and so before the one that is named.
+    named_key_only: RefCell<BTreeSet<String>>,
 }
 
 pub fn pin_file(env: &Environment, host: &str) -> PathBuf {
@@ -65,7 +108,9 @@ fn quoted(path: &Path) -> String {
 
 impl<'a> Ssh<'a> {
     pub fn new(env: &'a Environment, runner: &'a Runner<'a>, ours: BTreeSet<String>) -> Result<Self> {
-        Ok(Self { env, runner, ours, sockets: tempfile::Builder::new().prefix("baobab-").tempdir_in("/tmp")? })
+        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        let sockets = tempfile::Builder::new().prefix("baobab-").permissions(private).tempdir_in("/tmp")?;
+        Ok(Self { env, runner, ours, sockets, named_key_only: RefCell::default() })
     }
 
     /// `pins` stands in for the host's own file and the user's.
@@ -80,41 +125,57 @@ impl<'a> Ssh<'a> {
             false => options.push(format!("UserKnownHostsFile={own} ~/.ssh/known_hosts")),
         }
         options.push("NoHostAuthenticationForLocalhost=no".into());
+        if host.is_some_and(|host| self.named_key_only.borrow().contains(host)) {
+            options.push("IdentitiesOnly=yes".into());
+        }
         options.into_iter().flat_map(|option| ["-o".into(), option]).collect()
     }
 
-    /// Ansible shares the connections that waiting for the hosts opened.
-    pub fn control_path(&self) -> (&Path, String) {
-        (self.sockets.path(), format!("{}/%C", self.sockets.path().display()))
+    pub fn sockets(&self) -> &Path {
+        self.sockets.path()
     }
 
-    /// The value for `ansible_ssh_args`. `host` is None for hosts that are not in the inventory.
-    pub fn args_for_ansible(&self, host: Option<&str>, users: Option<&str>) -> String {
-        let ours = shlex::try_join(self.options(host, None).iter().map(String::as_str)).expect("paths hold no NUL");
-        format!("{ours} {}", users.unwrap_or_default())
+    /// `%C` is of the address that ssh ends up with, which two hosts may share. The plugin `baobab_connect` takes
+    /// the same digest, so Ansible uses the connections that waiting for the hosts opened.
+    fn socket(&self, host: &str, connection: &Connection) -> String {
+        let way = [host, connection.host.as_deref().unwrap_or(host)].into_iter().chain(connection.arguments());
+        let digest = files::digest(way.collect::<Vec<_>>().join(" "));
+        format!("{}/{}-%C", self.sockets().display(), &digest[..12])
     }
 
-    /// ssh as Ansible would start it, up to the destination. `first` are options that beat all others.
-    fn cmd(&self, host: &str, connection: &Connection, pins: Option<&Path>, first: &[&str]) -> Result<Cmd> {
-        let mut cmd = Cmd::new(connection.ssh_executable.as_deref().unwrap_or("ssh")).dir(&self.env.ansible_dir);
-        cmd = cmd.args(first).args(self.options(Some(host), pins));
-        cmd = cmd.args(["-o".into(), format!("ControlPath={}", self.control_path().1)]);
-        let key = connection.private_key_file.iter().map(|key| format!("IdentityFile={}", quoted(Path::new(key))));
-        let port = connection.port.iter().map(|port| format!("Port={port}"));
-        let user =
-            connection.remote_user.iter().map(|user| format!("User={}", quoted(Path::new(user)).replace("%%", "%")));
-        let split = |args: &Option<String>| {
+    /// What goes ahead of the user's `ssh_args`. `host` is None for hosts that are not in the inventory.
+    pub fn options_for_ansible(&self, host: Option<&str>) -> String {
+        shlex::try_join(self.options(host, None).iter().map(String::as_str)).expect("paths hold no NUL")
+    }
+
+    /// ssh as Ansible would start it, up to the destination.
+    fn cmd(&self, host: &str, connection: &Connection, manner: Manner<'_>) -> Result<Cmd> {
+        let split = |args: &str| {
             let unbalanced = || {
                 problem(format!("the SSH arguments of {host} have an unclosed quote"))
                     .hint("mend its ansible_ssh_*_args")
             };
-            shlex::split(args.as_deref().unwrap_or_default()).ok_or_else(unbalanced)
+            shlex::split(args).ok_or_else(unbalanced)
         };
-        cmd = cmd
-            .args(split(&connection.ssh_args)?)
-            .args(key.chain(port).chain(user).flat_map(|option| ["-o".into(), option]));
-        cmd = cmd.args(split(&connection.ssh_common_args)?).args(split(&connection.ssh_extra_args)?);
-        Ok(cmd.arg("--").arg(connection.host.as_deref().unwrap_or(host)))
+        let [first, common, extra] = connection.arguments().map(split);
+        let own = [
+            connection.port.as_ref().map(|port| format!("Port={port}")),
+            connection.private_key_file.as_ref().map(|key| format!("IdentityFile=\"{key}\"")),
+            connection.remote_user.as_ref().map(|user| format!("User=\"{user}\"")),
+            manner.timeout.map(|timeout| format!("ConnectTimeout={}", timeout.as_secs())),
+        ];
+        let is_shared = manner.shared && !connection.is_unshared();
+        let socket = if is_shared { self.socket(host, connection) } else { "none".into() };
+        Ok(Cmd::new(connection.ssh_executable.as_deref().unwrap_or("ssh"))
+            .dir(&self.env.ansible_dir)
+            .args(manner.first)
+            .args(self.options(Some(host), manner.pins))
+            .args(first?)
+            .args(own.into_iter().flatten().flat_map(|option| ["-o".into(), option]))
+            .args(common?)
+            .args(extra?)
+            // It beats any ControlPath, and an earlier -S.
+            .args(["-S", &socket, "--", connection.host.as_deref().unwrap_or(host)]))
     }
 
     /// A shell, or a command. One word is a line for the remote shell; several arrive as they are.
@@ -124,12 +185,21 @@ impl<'a> Ssh<'a> {
             [line] => Some(line.clone()),
             _ => Some(shlex::try_join(words.iter().map(String::as_str)).expect("arguments hold no NUL")),
         };
-        let cmd = match connection.kind.as_str() {
-            _ if connection.is_ssh() => self.cmd(host, connection, None, &["-o", "ControlPath=none"])?.args(line),
-            "local" => Cmd::new("sh").args(line.into_iter().flat_map(|line| ["-c".into(), line])),
-            other => return Err(problem(format!("{host} is reached by {other}, not by SSH")).into()),
+        let cmd = || match connection.kind.as_str() {
+            _ if connection.is_ssh() => Ok(self.cmd(host, connection, Manner::default())?.args(&line)),
+            "local" => Ok(Cmd::new("sh").args(line.iter().flat_map(|line| ["-c", line]))),
+            other => Result::Err(problem(format!("{host} is reached by {other}, not by SSH")).into()),
         };
-        self.runner.attach(cmd).await
+        let code = self.runner.attach(cmd()?).await?;
+        // If a probe then needs the named key alone, the first try never logged in, and so ran nothing.
+        if code == SSH_FAILED && connection.is_ssh() && std::env::var_os("SSH_AUTH_SOCK").is_some() {
+            self.probe(host, connection, "true", Duration::from_secs(5)).await?.ok();
+            self.close().await;
+            if self.named_key_only.borrow().contains(host) {
+                return self.runner.attach(cmd()?).await;
+            }
+        }
+        Ok(code)
     }
 
     /// Ends the shared connections. A master that is left would keep talking to a replaced host.
@@ -155,11 +225,10 @@ impl<'a> Ssh<'a> {
     pub async fn trust(&self, host: &str, connection: &Connection) -> Result<(Option<String>, String)> {
         let (folder, pinned) = (self.runner.folder("trust")?, pin_file(self.env, host));
         let fresh = folder.path().join("pin");
-        let first = ["-o", "ControlPath=none", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10"];
-        let tried = self
-            .runner
-            .capture(&self.cmd(host, connection, Some(&fresh), &first)?.arg("true").limit(Duration::from_secs(30)))
-            .await?;
+        let timeout = connection.patience();
+        let manner =
+            Manner { first: &["-o", "BatchMode=yes"], pins: Some(&fresh), timeout: Some(timeout), shared: false };
+        let tried = self.runner.capture(&self.cmd(host, connection, manner)?.arg("true").limit(timeout * 3)).await?;
         let fingerprint = async |file: &Path| {
             let listed = self.runner.capture(&Cmd::new("ssh-keygen").arg("-lf").arg(file)).await.ok()?;
             listed.stdout.split_whitespace().nth(1).map(String::from)

@@ -20,12 +20,12 @@ pub struct Pace {
 impl Pace {
     /// Takes in a failed attempt, and gives what stands in the way. Drops after a refusal may be its penalty.
     pub fn note(&mut self, obstacle: Obstacle) -> Obstacle {
-        self.just_failed_login = matches!(obstacle, Obstacle::KeyRefused | Obstacle::Booting);
+        self.just_failed_login = matches!(obstacle, Obstacle::KeyRefused | Obstacle::TooManyKeys | Obstacle::Booting);
         if self.just_failed_login {
             self.failed_logins += 1;
         }
         let cause = match (&self.cause, obstacle) {
-            (Some(Obstacle::KeyRefused), Obstacle::Dropped) => Obstacle::KeyRefused,
+            (Some(refusal @ (Obstacle::KeyRefused | Obstacle::TooManyKeys)), Obstacle::Dropped) => refusal.clone(),
             (_, obstacle) => obstacle,
         };
         self.cause = Some(cause.clone());

@@ -6,6 +6,7 @@ pub mod claims;
 pub mod facts;
 pub mod hosts;
 pub mod planning;
+pub mod printed;
 mod run;
 pub mod steps;
 

@@ -8,6 +8,7 @@ import time
 from typing import Any
 
 from ansible import constants as C
+from ansible.parsing.dataloader import DataLoader
 from ansible.plugins.callback import CallbackBase
 
 LONGEST = 4000
@@ -47,6 +48,35 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         self._began: dict[str, float] = {}
         # By host. From Ansible 2.21 a loop's result doesn't say which of its items failed.
         self._failed_items: dict[str, list[Any]] = {}
+        self._read: set[str] = set()
+        # A worker is a fork, made just after its host's task is announced.
+        self._controller, self._host = os.getpid(), None
+        if self._path:
+            self._watch("_get_file_contents", 0)
+            self._watch("get_real_file", 0)
+            self._watch("path_dwim_relative", 2)
+            self._watch("path_dwim_relative_stack", 2)
+
+    def _watch(self, method: str, position: int) -> None:
+        """Reports the files that tasks and lookups read or look for on the controller."""
+        usual = getattr(DataLoader, method)
+
+        def watching(loader: Any, *args: Any, **keywords: Any) -> Any:
+            wanted = args[position] if len(args) > position else None
+            if isinstance(wanted, (str, bytes)) and (position == 0 or wanted[:1] in ("/", "~")):
+                self._note(loader.path_dwim(os.fsdecode(wanted)))
+            found = usual(loader, *args, **keywords)
+            if position and found:
+                self._note(os.fsdecode(found))
+            return found
+
+        setattr(DataLoader, method, watching)
+
+    def _note(self, path: str) -> None:
+        if path not in self._read and not path.startswith(C.DEFAULT_LOCAL_TMP):
+            self._read.add(path)
+            host = None if os.getpid() == self._controller else self._host
+            self._emit("read", host=host, path=os.path.abspath(path))
 
     def _emit(self, kind: str, **fields: Any) -> None:
         if self._path:
@@ -91,6 +121,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             self._emit("shared")
 
     def v2_runner_on_start(self, host: Any, task: Any) -> None:
+        self._host = host.get_name()
         self._began[host.get_name()] = time.monotonic()
         self._emit("task", host=host.get_name(), task=task.get_name())
 

@@ -40,7 +40,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         # What the controller has not loaded, every fork loads again. A plugin that can't be
         # loaded is for the task that needs it to report.
         with contextlib.suppress(Exception):
-            for name in ("bool", "ansible.builtin.default"):
+            for name in ("bool", "ansible.builtin.default", "ansible.builtin.hash"):
                 loader.filter_loader.get(name)
             for name in ("changed", "ansible.builtin.changed"):
                 loader.test_loader.get(name)
