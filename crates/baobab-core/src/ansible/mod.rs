@@ -3,6 +3,7 @@
 mod arguments;
 pub mod config;
 pub mod inputs;
+mod inquiry;
 mod playbook;
 pub mod prompts;
 mod recap;
@@ -18,9 +19,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use arguments::{PasswordArguments, only_lists, take_limit, take_passwords};
+pub use inquiry::Inquiry;
 pub use playbook::{Invocation, Outcome};
 pub use recap::{Recap, Status};
-pub use survey::{Inquiry, Play, Survey, SurveyHost};
+pub use survey::{Play, Survey, SurveyHost};
 pub use view::{View, variable_folders};
 
 use crate::config::{Environment, ExtraVars};

@@ -1,5 +1,7 @@
 //! The Ansible phase, for any set of hosts. A host that fails is left out from there on, and the others go on.
 
+mod changed;
+mod limit;
 pub mod preview;
 mod selection;
 mod ties;
@@ -96,7 +98,7 @@ impl<'a> Configure<'a> {
         let (env, survey) = (&self.session.env, &self.desired.survey);
         if self.selection.whole {
             self.files = env.protected.then(|| inputs::all_files(env, survey).digests(&env.lab.root));
-            self.inputs = selection::host_inputs(env, self.desired);
+            self.inputs = changed::host_inputs(env, self.desired);
             self.inputs.retain(|host, _| !hosts.contains(host));
         }
     }
@@ -195,26 +197,6 @@ impl<'a> Configure<'a> {
         Ok(outcomes)
     }
 
-    /// The patterns that keep a playbook to `allowed`, of which it is known to reach `hosts`.
-    fn limit(&self, playbook: &[PathBuf], allowed: &BTreeSet<String>, hosts: &BTreeSet<String>) -> Vec<String> {
-        let survey = &self.desired.survey;
-        // A list of names would also keep out the hosts that a play adds.
-        let barred: Vec<String> = match survey.is_open(playbook) {
-            true => survey.reach_of(playbook).difference(allowed).cloned().collect(),
-            false if *hosts != survey.hosts_of(playbook) || survey.limited.is_some() => {
-                return hosts.iter().cloned().collect();
-            }
-            false => self.desired.unmanaged(),
-        };
-        let from = match survey.limited {
-            Some(_) => survey.limit.clone(),
-            None if barred.is_empty() => Vec::new(),
-            // `all` leaves out an implicit localhost.
-            None => vec!["all".into(), "localhost".into()],
-        };
-        from.into_iter().chain(barred.iter().map(|host| format!("!{host}"))).collect()
-    }
-
     async fn play(&mut self, name: &str, playbook: &Path, wanted: &BTreeSet<String>) -> Result<Option<Outcome>> {
         let (session, survey, alone) = (self.session, &self.desired.survey, [playbook.into()]);
         let chosen = &survey.reach_of(&alone) & wanted;
@@ -239,7 +221,7 @@ impl<'a> Configure<'a> {
         let run = Invocation {
             playbook,
             view: self.view.as_ref(),
-            limit: self.limit(&alone, &allowed, &hosts),
+            limit: limit::patterns(survey, &alone, &allowed, self.desired.unmanaged()),
             hosts,
             failed: chosen.difference(&allowed).cloned().collect(),
             tags: self.manner.tags,

@@ -1,17 +1,17 @@
-//! Which playbook step runs on which hosts, and with `--changed`, why.
+//! Which playbook step runs on which hosts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::ties::{self, Tie};
-use crate::ansible::inputs::{self, HostInputs};
+use super::changed::{self, Verdicts};
+use super::ties;
 use crate::config::{Environment, Stage};
 use crate::desired::Desired;
 use crate::error::problem;
 use crate::event::{Playbook, Problem};
+use crate::names;
 use crate::request::Scope;
-use crate::store::journal::{HostRecord, Journal};
-use crate::{dns, files, names};
+use crate::store::journal::Journal;
 
 /// What decides the selection besides the flags.
 #[derive(Default)]
@@ -32,27 +32,10 @@ pub struct HostSelection {
     pub left_out: BTreeSet<String>,
     /// Whether success makes a host current.
     pub whole: bool,
-    /// With `--changed`: why each host is taken, or None if it is current.
-    verdicts: BTreeMap<String, Option<String>>,
+    /// Empty without `--changed`.
+    verdicts: Verdicts,
     /// What a narrowed run does about hosts that are tied to its own.
     tied: Vec<Problem>,
-}
-
-/// What each host's run depends on, as things stand.
-pub fn host_inputs(env: &Environment, desired: &Desired) -> BTreeMap<String, HostInputs> {
-    let addresses: Vec<_> = desired.members.iter().map(|member| (&member.name, &member.addresses)).collect();
-    let groups: Vec<_> =
-        desired.survey.hosts.iter().map(|(name, host)| (name, &host.groups, &host.connection.host)).collect();
-    let zones: Vec<String> =
-        desired.zones.zones.iter().map(|zone| dns::file::render(zone, desired.serial(zone, 0))).collect();
-    let fleet = files::digest_of(&(
-        addresses,
-        groups,
-        &desired.survey.order,
-        &desired.zones.networks,
-        env.dns.as_ref().map(|dns| (&dns.zone, &dns.group)),
-    ));
-    inputs::of_hosts(env, &desired.survey, &fleet, &files::digest_of(&zones))
 }
 
 /// The hosts that nothing may configure, or that the flags leave out.
@@ -78,13 +61,9 @@ pub fn unlisted(desired: &Desired, playbooks: &[PathBuf], is_empty: bool) -> Opt
     }
 }
 
-fn ties_of(env: &Environment, desired: &Desired, stage: Stage, inputs: &BTreeMap<String, HostInputs>) -> Vec<Tie> {
-    ties::of(&Vec::from_iter(desired.survey.plays(&env.playbooks[&stage])), inputs)
-}
-
 /// Adds to a narrowed `site` the hosts that are tied to it, and says so. `--limit` is the user's last word.
 fn widen(env: &Environment, desired: &Desired, site: &mut BTreeSet<String>) -> Vec<Problem> {
-    let ties = ties_of(env, desired, Stage::Site, &host_inputs(env, desired));
+    let ties = ties::of_stage(env, desired, Stage::Site, &changed::host_inputs(env, desired));
     let mut by_reason: BTreeMap<(bool, &str), Vec<String>> = BTreeMap::new();
     for (host, why) in ties::drawn_in(&ties, site) {
         if desired.hosts.fleet.get(host.as_str()).is_none_or(|host| host.managed) {
@@ -117,7 +96,8 @@ impl HostSelection {
         let is_in = |host: &String| {
             is_allowed(host) && given.only.as_ref().is_none_or(|only| only.contains(host) || host == "localhost")
         };
-        let verdicts = if scope.changed { verdicts(env, journal, desired, scope, given) } else { BTreeMap::new() };
+        let verdicts =
+            if scope.changed { changed::verdicts(env, journal, desired, scope, given) } else { BTreeMap::new() };
         let is_due = |host: &String| verdicts.get(host).is_none_or(Option::is_some);
 
         let new = ours.iter().filter(|host| is_in(host) && (is_fresh(host) || journal.needs_bootstrap(host)));
@@ -183,51 +163,6 @@ impl HostSelection {
 
     /// Why hosts are taken or skipped, where that is not plain.
     pub fn reasons(&self) -> Vec<Problem> {
-        self.changed().into_iter().chain(self.tied.iter().cloned()).collect()
+        changed::explain(&self.verdicts, &self.left_out).into_iter().chain(self.tied.iter().cloned()).collect()
     }
-
-    fn changed(&self) -> Option<Problem> {
-        let mut by_reason: BTreeMap<&Option<String>, Vec<&str>> = BTreeMap::new();
-        for (host, verdict) in self.verdicts.iter().filter(|(host, _)| !self.left_out.contains(*host)) {
-            by_reason.entry(verdict).or_default().push(host);
-        }
-        let taken =
-            by_reason.iter().filter(|(reason, _)| reason.is_some()).map(|(_, hosts)| hosts.len()).sum::<usize>();
-        let lines = by_reason.iter().rev().map(|(reason, hosts)| match reason {
-            Some(reason) => format!("{}: taken, since {reason}", hosts.join(", ")),
-            None => format!("{}: skipped, since nothing has changed", hosts.join(", ")),
-        });
-        (!by_reason.is_empty()).then(|| problem(format!("--changed takes {}", names::count(taken, "host"))).with(lines))
-    }
-}
-
-fn verdicts(
-    env: &Environment,
-    journal: &Journal,
-    desired: &Desired,
-    scope: &Scope,
-    given: &Circumstances,
-) -> BTreeMap<String, Option<String>> {
-    let inputs = host_inputs(env, desired);
-    let verdict = |host: &String, now: &HostInputs| match journal.hosts.get(host) {
-        _ if given.fresh.contains(host) || scope.bootstrap.contains(host) => Some("it is new".into()),
-        _ if given.restarting.contains(host) => Some("its machine changes".into()),
-        Some(HostRecord { needs_bootstrap: true, .. }) => Some("it is new".into()),
-        Some(HostRecord { inputs: Some(before), .. }) => {
-            let digest = |key: &String| now.digests.get(key).cloned().or_else(|| inputs::read_again(env, key));
-            let differing =
-                before.keys().chain(now.digests.keys()).filter(|key| before.get(*key) != digest(key).as_ref());
-            let differing: BTreeSet<&String> = differing.collect();
-            (!differing.is_empty()).then(|| format!("{} changed", names::list(differing))).or(now.doubt.clone())
-        }
-        _ => Some("its last run was not a full, successful one".into()),
-    };
-    let mut verdicts: BTreeMap<String, Option<String>> =
-        inputs.iter().map(|(host, now)| (host.clone(), verdict(host, now))).collect();
-    let ties = [Stage::Prepare, Stage::Site].into_iter().flat_map(|stage| ties_of(env, desired, stage, &inputs));
-    let taken = verdicts.iter().filter(|(_, verdict)| verdict.is_some()).map(|(host, _)| host.clone()).collect();
-    for (host, why) in ties::drawn_in(&Vec::from_iter(ties), &taken) {
-        verdicts.insert(host, Some(why.into()));
-    }
-    verdicts
 }

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::ansible::Play;
 use crate::ansible::inputs::HostInputs;
+use crate::config::{Environment, Stage};
+use crate::desired::Desired;
 
 #[derive(Debug, PartialEq)]
 pub struct Tie {
@@ -13,7 +15,11 @@ pub struct Tie {
 }
 
 /// The ties among the hosts of one step's plays.
-pub fn of(plays: &[&Play], inputs: &BTreeMap<String, HostInputs>) -> Vec<Tie> {
+pub fn of_stage(env: &Environment, desired: &Desired, stage: Stage, inputs: &BTreeMap<String, HostInputs>) -> Vec<Tie> {
+    of(&Vec::from_iter(desired.survey.plays(&env.playbooks[&stage])), inputs)
+}
+
+fn of(plays: &[&Play], inputs: &BTreeMap<String, HostInputs>) -> Vec<Tie> {
     let mentioning = |hosts: &BTreeSet<String>, what: &str| {
         hosts.iter().find(|host| inputs.get(*host).is_some_and(|inputs| inputs.mentions.contains(what))).cloned()
     };

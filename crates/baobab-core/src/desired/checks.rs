@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
 
-use super::{Desired, neighbours};
-use crate::config::{Environment, ExtraVars, Stage};
+pub use super::plays::{left_to_the_run, playbook_problems};
+use super::{Desired, neighbours, plays};
+use crate::config::Environment;
 use crate::dns::Member;
 use crate::error::problem;
 use crate::event::Problem;
 use crate::request::Scope;
 use crate::session::Session;
-use crate::{files, fleet, names};
+use crate::{fleet, names};
 
 /// Notes and warnings are reported on the way.
 pub fn problems(desired: &Desired, session: &Session<'_>, scope: &Scope) -> Vec<Problem> {
@@ -35,125 +35,7 @@ pub fn problems(desired: &Desired, session: &Session<'_>, scope: &Scope) -> Vec<
     // Hosts that are still unknown may yet fill a gap, and a file that can't be read only seems to leave one.
     if !desired.hosts.partial && desired.survey.problems(env).is_empty() {
         problems.extend(desired.zones.gaps.iter().cloned());
-        problems.extend(unmatched(desired, session, scope));
-    }
-    problems
-}
-
-pub fn playbook_problems(desired: &Desired, session: &Session<'_>) -> Vec<Problem> {
-    let env = &session.env;
-    let named = env.playbooks.iter().flat_map(|(stage, paths)| paths.iter().map(|path| (stage.name(), path)));
-    let missing = named.filter(|(_, path)| !path.is_file()).map(|(stage, path)| {
-        problem(format!("the playbook {} doesn't exist", env.lab.show(path)))
-            .hint(format!("make it, or name another in playbooks.{stage}"))
-    });
-    let may_stay_shut = session.secrets.offline && !session.secrets.passwords.has_all();
-    let unread = desired.survey.problems(env).into_iter().filter(|(_, is_vault)| !(*is_vault && may_stay_shut));
-    let absent = env.extra_vars.iter().filter_map(|each| match each {
-        ExtraVars::File(file) if !file.exists() => {
-            let absent = problem(format!("the file of extra variables {} doesn't exist", env.lab.show(file)));
-            Some(
-                absent.at(env.layers.place(&["ansible", "extra_vars"])).hint("name it by its path from the lab's root"),
-            )
-        }
-        _ => None,
-    });
-    let absent: Vec<Problem> = absent.collect();
-    let unread = unread
-        .map(|(problem, _)| problem)
-        .filter(|unread| absent.is_empty() || !unread.message.contains("extra variables"));
-    let problems = missing.chain(absent.clone()).chain(unread).collect();
-    session.requirements.get().expect("the survey asked for Ansible").explain(env, problems)
-}
-
-/// What Ansible itself can only tell once it runs.
-pub fn left_to_the_run(desired: &Desired, env: &Environment) -> Vec<Problem> {
-    let (survey, mut notes) = (&desired.survey, Vec::new());
-    for (playbook, plays) in &survey.playbooks {
-        let open = plays.iter().filter(|play| play.open).map(|play| format!("hosts: {}", play.pattern));
-        if plays.iter().any(|play| play.open) {
-            notes.push(
-                problem(format!("{} has plays whose hosts are known only at run time", env.lab.show(playbook)))
-                    .with(open),
-            );
-        }
-        if plays.iter().any(|play| play.pauses) {
-            let unheard = problem(format!("a pause in {} will not wait for Enter", env.lab.show(playbook)));
-            notes.push(
-                unheard.at("Ansible runs with no input").hint("a vars_prompt is asked, before the playbook begins"),
-            );
-        }
-    }
-    let played = survey.hosts_of(&Vec::from_iter(survey.playbooks.keys().cloned()));
-    let unknown = survey.hosts.iter().filter_map(|(name, host)| Some((name, host.connection.unknown.as_ref()?)));
-    let (hosts, why): (Vec<_>, BTreeSet<_>) = unknown.filter(|(name, _)| played.contains(*name)).unzip();
-    if !hosts.is_empty() && survey.problems(env).is_empty() {
-        let unknown =
-            problem(format!("the way to {} is known only at run time, so there is no wait", names::list(hosts)));
-        notes.push(unknown.with(why.into_iter().take(3)));
-    }
-    notes
-}
-
-/// Each source that is not there, or else all of them if they hold nothing but variables.
-fn lacking_sources(env: &Environment) -> Vec<&PathBuf> {
-    let lists_hosts = |source: &Path| {
-        let is_source = |name: &str| !name.ends_with("_vars") && !name.starts_with('.');
-        source.is_file() || files::entries(source).iter().any(|entry| is_source(files::name_of(entry)))
-    };
-    let written = env.written_file();
-    let is_written = |source: &Path| written.as_ref().is_some_and(|file| file.starts_with(source));
-    let all_lack = written.is_none() && !env.sources.iter().any(|source| lists_hosts(source));
-    env.sources.iter().filter(|source| all_lack || !(source.exists() || is_written(source))).collect()
-}
-
-fn unmatched(desired: &Desired, session: &Session<'_>, scope: &Scope) -> Vec<Problem> {
-    let (env, survey) = (&session.env, &desired.survey);
-    let lacking = lacking_sources(env);
-    if !lacking.is_empty() {
-        let key = if env.sources.len() > 1 { "inventory.sources" } else { "inventory.dir" };
-        let missing = |source: &PathBuf| problem(format!("there is no inventory at {}", env.lab.show(source)));
-        return lacking
-            .into_iter()
-            .map(|source| missing(source).hint(format!("set {key} to your inventory's file or folder")))
-            .collect();
-    }
-    if env.inventory_output.is_some()
-        && desired.printed.text.is_none()
-        && !env.written_file().is_some_and(|file| file.exists())
-    {
-        let missing = problem(format!("the inventory of {} has not been written yet", env.name));
-        return vec![missing.hint(format!("`baobab up {0}` writes it, and so does `baobab inventory {0}`", env.name))];
-    }
-    let mut problems = Vec::new();
-    let site = &env.playbooks[&Stage::Site];
-    let groups = || names::list(survey.hosts.values().flat_map(|host| &host.groups).collect::<BTreeSet<_>>());
-    if site.iter().any(|path| path.is_file()) && survey.reach_of(site).is_empty() {
-        let patterns = survey.plays(site).map(|play| format!("hosts: {}", play.pattern));
-        let idle = problem(format!("{} matches no host", names::list(site.iter().map(|path| env.lab.show(path)))));
-        problems.push(idle.with(patterns).hint(format!("the groups are: {}", groups())));
-    } else {
-        for play in survey.plays(site).filter(|play| play.hosts.is_empty() && !play.open) {
-            session.reporter.note(problem(format!("the play for {} matches no host", play.pattern)));
-        }
-    }
-    if let (Some(limit), true) = (&scope.limit, survey.limited.as_ref().is_some_and(BTreeSet::is_empty)) {
-        let known = survey.hosts.iter().flat_map(|(name, host)| host.groups.iter().chain([name]));
-        let hint = names::suggestion(limit, known.collect::<BTreeSet<_>>());
-        problems.push(problem(format!("--limit {limit} matches no host")).hint(hint));
-    }
-    let can_bootstrap = |host: &&String| {
-        desired
-            .hosts
-            .fleet
-            .get(host.as_str())
-            .map_or(!env.generate && survey.hosts.contains_key(*host), |host| host.managed)
-    };
-    for host in scope.bootstrap.iter().filter(|host| !can_bootstrap(host)) {
-        problems.push(
-            problem(format!("--bootstrap {host} names no managed host"))
-                .hint(names::suggestion(host, desired.ours(env, &session.journal()))),
-        );
+        problems.extend(plays::unmatched(desired, session, scope));
     }
     problems
 }

@@ -5,6 +5,7 @@ pub mod checks;
 pub mod diff;
 mod members;
 pub mod neighbours;
+mod plays;
 mod printed;
 pub mod write;
 
@@ -208,6 +209,15 @@ impl Desired {
 
     pub fn hosts_body(&self, env: &Environment) -> String {
         let folder = files::relative(&env.zones_dir(), &env.inventory);
-        self.hosts_text(env, &|zone| emit::template(&format!("{{{{ inventory_dir }}}}/{folder}/{zone}.zone")))
+        // A DNS server that another source lists has that source's folder as its `inventory_dir`.
+        let here = match env.sources.iter().position(|source| *source == env.inventory) {
+            _ if env.sources.len() == 1 => "inventory_dir".into(),
+            Some(index) => format!("ansible_inventory_sources[{index}]"),
+            None => {
+                let index = env.sources.iter().position(|source| *source == env.hosts_file()).unwrap_or_default();
+                format!("ansible_inventory_sources[{index}] | dirname")
+            }
+        };
+        self.hosts_text(env, &|zone| emit::template(&format!("{{{{ {here} }}}}/{folder}/{zone}.zone")))
     }
 }

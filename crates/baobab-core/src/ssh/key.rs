@@ -14,6 +14,10 @@ use crate::process::{Cmd, Runner};
 pub fn portable_path(env: &Environment) -> Option<Value> {
     let key = env.ssh.key.as_ref()?;
     if key.starts_with(&env.lab.root) {
+        // A host has the `inventory_dir` of the first source that lists it.
+        if env.sources.first().is_some_and(|first| ![&env.inventory, &env.hosts_file()].contains(&first)) {
+            return None;
+        }
         // ssh would take a % in the lab's path for one of its tokens.
         let escape = if env.inventory.to_string_lossy().contains('%') { " | replace('%', '%%')" } else { "" };
         let rest = files::relative(key, &env.inventory);
