@@ -44,10 +44,11 @@ pub const PURE_LOOKUPS: [&str; 18] = [
 ];
 /// A `with_` loop is a lookup too, but many a variable's name begins so.
 const IMPURE_LOOP: &str = r"\bwith_(env|pipe|lines|url|password\w*|random_choice|dig|config|\w+\.[\w.]+):";
-const NEVER_INPUTS: [&str; 12] = [
+const NEVER_INPUTS: [&str; 13] = [
     ".git",
     ".baobab",
     ".terraform",
+    ".terragrunt-cache",
     ".tools",
     ".ansible",
     ".venv",

@@ -106,16 +106,16 @@ impl Doctor<'_> {
             env.lab.tool("ssh").ok_or_else(|| problem("can't find ssh").hint("apt install openssh-client").into());
         let mut has_all = true;
         let any_will_do: fn(&str) -> (Verdict, Problem) = |version| (Verdict::Ok, problem(version));
-        for (binary, flag, judge) in
-            [(terraform::binary(env), "-version", terraform::judge_version as _), (ssh, "-V", any_will_do)]
-        {
+        let programs =
+            terraform::programs(env).into_iter().map(|binary| (binary, "--version", terraform::judge_version as _));
+        for (binary, flag, judge) in programs.chain([(ssh, "-V", any_will_do)]) {
             let version = async |binary: PathBuf| {
                 let ran = session.runner.capture(&Cmd::new(&binary).arg(flag).env("CHECKPOINT_DISABLE", "1")).await?;
                 let said = format!("{}{}", ran.stdout, ran.stderr);
                 ran.or_fail(&binary.display().to_string())?;
                 Ok(said
                     .lines()
-                    .find(|line| line.contains(|c: char| c.is_ascii_digit()))
+                    .find(|line| line.contains(|c: char| c.is_ascii_digit()) || line.starts_with("terragrunt"))
                     .unwrap_or_default()
                     .to_string())
             };

@@ -148,7 +148,8 @@ impl Environment {
         let ansible = settings.ansible.unwrap_or_default();
         let platform = platform(&mut r, settings.platform.unwrap_or_default());
         let own_network = if platform.kind == PlatformKind::Sandbox { format!("sandbox {name}") } else { "lab".into() };
-        let stacks = stacks::resolve(&mut r, settings.stacks.unwrap_or_default());
+        let terraform = settings.terraform.and_then(|terraform| terraform.binary);
+        let stacks = stacks::resolve(&mut r, settings.stacks.unwrap_or_default(), terraform.as_deref());
         let inventory = super::ansible::inventory(&mut r, settings.inventory.unwrap_or_default(), &stacks);
         let extra_vars = ansible.extra_vars.unwrap_or_default().0;
         let dns = settings.dns.and_then(|dns| resolve_dns(&mut r, dns));
@@ -158,7 +159,7 @@ impl Environment {
             protected: flag(settings.protected, false),
             network: settings.network.map_or(own_network, |network| r.fill(&network.0)),
             platform,
-            terraform: settings.terraform.and_then(|terraform| terraform.binary),
+            terraform,
             vars: settings.vars.unwrap_or_default(),
             ssh: Ssh {
                 user: ssh.user,

@@ -8,6 +8,7 @@ mod scalars;
 mod settings;
 mod stacks;
 mod strays;
+pub mod units;
 
 pub use ansible::{ExtraVars, InventoryOutput};
 pub use environment::{Environment, Hook, Stage};

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::environment::Resolver;
 use super::settings::{self, Hosts};
+use super::units;
 use crate::error::problem;
 use crate::names;
 
@@ -23,6 +24,10 @@ pub struct Stack {
     pub var_files: Vec<PathBuf>,
     pub backend: BTreeMap<String, String>,
     pub hosts: Option<HostsShape>,
+    /// Terragrunt runs it.
+    pub is_unit: bool,
+    /// The stack of the settings that stands for it and the other units of one tree.
+    pub tree: Option<String>,
 }
 
 /// Where a stack's output keeps what baobab needs of a host.
@@ -59,12 +64,26 @@ impl Stack {
     }
 }
 
-pub(super) fn resolve(r: &mut Resolver<'_>, mut written: BTreeMap<String, settings::Stack>) -> Vec<Stack> {
+pub(super) fn resolve(
+    r: &mut Resolver<'_>,
+    mut written: BTreeMap<String, settings::Stack>,
+    binary: Option<&str>,
+) -> Vec<Stack> {
     if written.is_empty() {
         written.insert("main".into(), settings::Stack::default());
     }
+    let has_units = binary.is_some_and(units::is_terragrunt);
+    let mut trees = if has_units { units::expand(r, &mut written) } else { BTreeMap::new() };
     let known: Vec<String> = written.keys().cloned().collect();
-    let stacks: Vec<Stack> = written.into_iter().map(|(name, stack)| resolve_one(r, name, stack, &known)).collect();
+    let mut stacks: Vec<Stack> = written.into_iter().map(|(name, stack)| resolve_one(r, name, stack, &known)).collect();
+    for stack in stacks.iter_mut().filter(|stack| has_units && units::config_in(&stack.dir).is_some()) {
+        (stack.is_unit, stack.tree) = (true, trees.remove(&stack.name));
+        if !stack.backend.is_empty() {
+            let twice = problem(format!("the stack {} is a unit, so Terragrunt gives its backend", stack.name));
+            let key = ["stacks", stack.tree.as_ref().unwrap_or(&stack.name), "backend"];
+            r.wrong(&key, twice.hint("move these settings to its remote_state block"));
+        }
+    }
 
     let mut graph = DiGraphMap::<&str, ()>::new();
     for stack in &stacks {
@@ -82,6 +101,10 @@ pub(super) fn resolve(r: &mut Resolver<'_>, mut written: BTreeMap<String, settin
     components.iter().flatten().filter_map(|name| stacks.iter().find(|stack| stack.name == *name).cloned()).collect()
 }
 
+pub(super) fn dir_of(r: &Resolver<'_>, name: &str, written: &settings::Stack) -> PathBuf {
+    r.path(&written.dir.as_deref().unwrap_or("terraform/environments/{env}").replace("{stack}", name))
+}
+
 fn resolve_one(r: &mut Resolver<'_>, name: String, written: settings::Stack, known: &[String]) -> Stack {
     let key = ["stacks", name.as_str()];
     if !names::is_word(&name) {
@@ -90,7 +113,7 @@ fn resolve_one(r: &mut Resolver<'_>, name: String, written: settings::Stack, kno
     if written.dir.is_none() && known.len() > 1 {
         r.wrong(&key, problem(format!("the stack {name} has no dir")).hint("name its Terraform root"));
     }
-    let mut inputs = BTreeMap::new();
+    let (dir, mut inputs) = (dir_of(r, &name, &written), BTreeMap::new());
     for (variable, source) in written.inputs.unwrap_or_default() {
         match source.split_once('.') {
             Some((stack, output)) => drop(inputs.insert(variable, (stack.into(), output.into()))),
@@ -102,7 +125,7 @@ fn resolve_one(r: &mut Resolver<'_>, name: String, written: settings::Stack, kno
     }
     let fill = |written: &str| r.fill(written).replace("{stack}", &name);
     let stack = Stack {
-        dir: r.path(&fill(written.dir.as_deref().unwrap_or("terraform/environments/{env}"))),
+        dir,
         keep: written.keep.is_some_and(|keep| keep.0),
         inputs,
         depends_on: written.depends_on.unwrap_or_default().0.into_iter().collect(),
@@ -115,6 +138,8 @@ fn resolve_one(r: &mut Resolver<'_>, name: String, written: settings::Stack, kno
             Some(Hosts::Any(true)) | None => Some(HostsShape::default()),
         },
         name: name.clone(),
+        is_unit: false,
+        tree: None,
     };
     for needed in stack.needs().into_iter().filter(|needed| !known.iter().any(|name| name == needed)) {
         let missing = problem(format!("the stack {name} needs {needed}, which is no stack"));

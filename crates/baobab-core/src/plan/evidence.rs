@@ -46,6 +46,8 @@ pub struct StackFacts {
     pub chosen: bool,
     pub protected: bool,
     pub keep: bool,
+    /// Terragrunt runs it.
+    pub is_unit: bool,
     pub has_hosts: bool,
     /// None while its state has not been read. Another environment's remote state never is.
     pub seen: Option<Seen>,

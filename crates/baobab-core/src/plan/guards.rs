@@ -4,7 +4,7 @@
 //! is named before a tool stumbles over it.
 
 use super::step::applies;
-use super::{Evidence, Purpose, Step, missing, ownership};
+use super::{Evidence, Purpose, StackFacts, Step, missing, ownership};
 use crate::error::{Result, problem, refuse_on};
 use crate::event::Problem;
 use crate::names;
@@ -75,9 +75,7 @@ fn nothing_is_shared(case: &Case<'_>) -> Vec<Problem> {
         problems.push(
             problem(format!("{} and {other} would share one state: {}", stack.owner, stack.place))
                 .at(&stack.root)
-                .hint(
-                    "give each its own, and no link to another's, as in backend: { path: \"{env}-{stack}.tfstate\" }",
-                ),
+                .hint(own_state_hint(stack)),
         );
     }
     let uses_inventory = case.follows_states() || matches!(case.purpose, Purpose::Deploy | Purpose::Snapshots);
@@ -89,6 +87,28 @@ fn nothing_is_shared(case: &Case<'_>) -> Vec<Problem> {
         );
     }
     problems
+}
+
+/// Each kind of backend has its own key for which state is meant.
+fn own_state_hint(stack: &StackFacts) -> String {
+    let (key, value) = match stack.place.split(' ').next().unwrap_or_default() {
+        _ if stack.is_unit => {
+            return "give each a unit of its own, with path_relative_to_include() in its remote_state".into();
+        }
+        "local" => {
+            return r#"give each its own, and no link to another's, as in backend: { path: "{env}-{stack}.tfstate" }"#
+                .into();
+        }
+        "s3" | "azurerm" | "oss" | "cos" | "oci" => ("key", "{env}/{stack}.tfstate"),
+        "gcs" => ("prefix", "{env}/{stack}"),
+        "consul" => ("path", "{env}/{stack}"),
+        "http" => ("address", "https://SERVER/PATH/{env}-{stack}"),
+        "pg" => ("schema_name", "{env}_{stack}"),
+        "kubernetes" => ("secret_suffix", "{env}-{stack}"),
+        _ => return "give each its own in its backend block".into(),
+    };
+    let locks = if key == "address" { ", and its lock_address and unlock_address likewise" } else { "" };
+    format!("give each its own, as in backend: {{ {key}: \"{value}\" }}{locks}")
 }
 
 fn states_are_own(case: &Case<'_>) -> Vec<Problem> {

@@ -7,7 +7,7 @@ use crate::error::{Result, problem};
 use crate::execute::Run;
 use crate::plan::{ByHand, Plan, Purpose, StackFacts, Step};
 use crate::request::Scope;
-use crate::stacks::{StackRun, Stacks, by_hand, facts, hosts};
+use crate::stacks::{StackRun, Stacks, by_hand, facts, hosts, units};
 use crate::terraform::backend::Backend;
 use crate::terraform::{Arguments, Changes, Mode, State};
 use crate::{files, names};
@@ -25,7 +25,10 @@ pub async fn plan(run: &mut Run<'_>, args: &[String], scope: &Scope) -> Result<P
     }
     let purpose = Purpose::ByHand { changes_state: typed.changes_state() };
     open::judge_files(&run.stacks, &purpose, scope)?;
-    let gives_input = |name: &str| typed.wants_variables() && stack.inputs.values().any(|(from, _)| from == name);
+    let after = run.stacks.run(&stack.name).after.clone();
+    let gives_input = |name: &str| {
+        typed.wants_variables() && (after.contains(name) || stack.inputs.values().any(|(from, _)| from == name))
+    };
     for other in env.stacks.iter().map(|other| &other.name) {
         if gives_input(other) || (*other == stack.name && typed.wants_init()) {
             open::initialise(run, other, scope).await?;
@@ -33,6 +36,11 @@ pub async fn plan(run: &mut Run<'_>, args: &[String], scope: &Scope) -> Result<P
     }
     let stacks = &mut run.stacks;
     stacks.read_states(|other| gives_input(other.name())).await?;
+    if typed.wants_variables() {
+        units::make_ready(stacks, &stack.name).await?;
+    } else if stack.is_unit && typed.wants_init() {
+        stacks.run(&stack.name).root.init_if_needed().await?;
+    }
 
     let (mends, applies) = (typed.mends(), typed.applies());
     let mut step = ByHand { stack: stack.name.clone(), args: args.into(), mends, applies, ..ByHand::default() };
@@ -45,7 +53,7 @@ pub async fn plan(run: &mut Run<'_>, args: &[String], scope: &Scope) -> Result<P
 /// Reads the states that the command would change, and finds out what it would import.
 async fn examine(stacks: &mut Stacks<'_>, typed: &Arguments, scope: &Scope, step: &mut ByHand) -> Result<()> {
     let root = &stacks.run(&step.stack).root;
-    let plan_file = typed.plan_file(&root.stack.dir);
+    let plan_file = typed.plan_file(root.dir());
     // Before an `init`, Terraform's data folder may know another backend, or none.
     let state = if typed.wants_init() { root.state().await } else { root.state_at(&root.backend).await };
     match state {
@@ -89,7 +97,7 @@ async fn examine(stacks: &mut Stacks<'_>, typed: &Arguments, scope: &Scope, step
 
 async fn other_states(stacks: &Stacks<'_>, run: &StackRun<'_>, typed: &Arguments) -> Result<Vec<StackFacts>> {
     let (session, mut reached) = (stacks.session, Vec::new());
-    for file in typed.state_files(&run.root.stack.dir) {
+    for file in typed.state_files(run.root.dir()) {
         let place = Backend::in_file(&session.env.lab, &file).place();
         reached.push(facts::with_state(session, run, place, State::read(&file).ok().as_ref()));
     }

@@ -71,7 +71,7 @@ pub async fn plan(run: &mut Run<'_>, scope: &Scope, skip_teardown: bool) -> Resu
 /// Marks the stacks that go, and describes those that stay.
 fn choose(stacks: &mut Stacks<'_>, given: &Given) -> Result<Vec<Change>> {
     let flag = |run: &StackRun<'_>| format!("stack:{}", run.name());
-    let is_kept = |run: &StackRun<'_>| run.root.stack.keep && !given.has_named(&flag(run));
+    let is_kept = |run: &StackRun<'_>| run.root.is_kept() && !given.has_named(&flag(run));
     let (mut staying, mut going) = (Vec::new(), Vec::new());
     for run in stacks.runs.iter().filter(|run| run.chosen) {
         let mut users =

@@ -7,7 +7,6 @@ use crate::plan::{Evidence, Migrate, Plan, Purpose, StackFacts, Step, consent, o
 use crate::request::Scope;
 use crate::stacks::{Stacks, facts};
 use crate::terraform::State;
-use crate::terraform::backend::Backend;
 
 pub async fn follow_backend(run: &mut Run<'_>, stack: &str, scope: &Scope) -> Result<()> {
     if scope.start_afresh && !run.given.allows_migration() {
@@ -42,7 +41,7 @@ async fn plan(stacks: &Stacks<'_>, stack: &str, scope: &Scope) -> Result<Option<
     let moved = problem(format!("the backend of {} has changed", from.root))
         .with([format!("from  {}", from.place), format!("to    {to}")]);
     if !run.root.is_vacant().await? {
-        if old == Backend::implied(&session.env.lab, &run.root.stack.dir) && !run.root.backend.by_flag {
+        if old == run.root.implied_backend() && !run.root.backend.by_flag {
             let both = moved.at("both hold a state");
             return Err(both.hint("see which is current, and move the other out of the way").refusal());
         }

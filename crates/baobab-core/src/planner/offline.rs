@@ -58,6 +58,7 @@ async fn plan_one(stacks: &mut Stacks<'_>, name: &str) -> Result<Option<&'static
     let after_unplanned = run.root.stack.needs().into_iter().any(|name| stacks.run(name).changes().is_none());
     let inputs = if after_unplanned { None } else { planning::inputs_of(stacks, run)?.ok() };
     let inputs = match inputs {
+        _ if run.root.unit.is_some() => return Ok(Some("Terragrunt may run programs and read other states for that")),
         _ if run.root.source.reaches_out => {
             return Ok(Some("that needs a provider, a module or a state from elsewhere"));
         }

@@ -39,7 +39,7 @@ pub async fn open<'a>(
     for stack in &session.env.stacks {
         initialise(&mut run, &stack.name, scope).await?;
     }
-    let is_local = |stack: &StackRun<'_>| stack.root.backend.kind == "local";
+    let is_local = |stack: &StackRun<'_>| stack.root.backend.kind == "local" || stack.root.unit.is_some();
     match opening {
         Opening::Look => return Ok(run),
         Opening::Plan => run.stacks.read_states(is_local).await?,
@@ -75,7 +75,9 @@ pub(super) async fn initialise(run: &mut Run<'_>, stack: &str, scope: &Scope) ->
     if run.session.holds_lock() {
         migration::follow_backend(run, stack, scope).await?;
     }
-    run.stacks.run(stack).root.init_if_needed().await
+    let root = &run.stacks.run(stack).root;
+    // A unit's `init` may take its dependencies' outputs, so it comes just before its plan.
+    if root.unit.is_some() { Ok(()) } else { root.init_if_needed().await }
 }
 
 /// Gives a lineage of its own to each chosen stack's empty state that needs one.

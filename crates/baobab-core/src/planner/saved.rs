@@ -15,7 +15,7 @@ use crate::desired::{Desired, checks};
 use crate::error::{Error, Result, fail_on, problem};
 use crate::inventory::generated::MARK;
 use crate::request::Scope;
-use crate::stacks::{StackRun, Stacks, planning};
+use crate::stacks::{StackRun, Stacks, planning, units};
 use crate::store::journal::StateId;
 use crate::{dns, files, names, terraform};
 
@@ -112,8 +112,8 @@ impl Saved {
             why.push(format!("it has the stacks {}", names::list(self.stacks.keys())));
         }
         fresh_unless(why)?;
-        for stack in &stacks.session.env.stacks {
-            self.stacks[&stack.name].load(stacks, &stack.name).await?;
+        for name in stacks.runs.iter().map(StackRun::name).collect::<Vec<_>>() {
+            self.stacks[name].load(stacks, name).await?;
         }
         let desired = super::draw(stacks, &self.flags).await?;
         let (files, made) = (all_files(stacks, &desired), generated(stacks, &desired));
@@ -135,6 +135,8 @@ impl SavedStack {
             return Err(stale([format!("the state of {} has changed", run.root.place())]));
         }
         let Some((encoded, version)) = &self.plan else { return Ok(()) };
+        units::make_ready(stacks, name).await?;
+        let run = stacks.run(name);
         let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| stale(["the file is damaged".into()]))?;
         files::write_private(&run.root.plan_file(), bytes)?;
         let changes = match run.root.show(&run.root.plan_file()).await {

@@ -96,6 +96,14 @@ impl Cmd {
         self
     }
 
+    pub fn words(&self) -> &[OsString] {
+        &self.args
+    }
+
+    pub fn with_words(self, args: Vec<OsString>) -> Self {
+        Self { args, ..self }
+    }
+
     pub fn tool(&self) -> &str {
         files::name_of(&self.program)
     }

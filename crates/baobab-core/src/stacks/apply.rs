@@ -35,6 +35,11 @@ pub async fn all(stacks: &mut Stacks<'_>, mut left: Vec<Permit<'_, Apply>>) -> R
             let run = stacks.run_mut(&permit.stack);
             run.saw(state);
             run.settle();
+            stacks
+                .runs
+                .iter_mut()
+                .filter(|run| run.after.contains(&*permit.stack))
+                .for_each(|run| run.is_outdated = true);
         }
         left = later;
     }

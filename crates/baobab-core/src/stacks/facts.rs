@@ -61,6 +61,7 @@ fn describe(
         place,
         protected: env.protected,
         keep: stack.keep,
+        is_unit: stack.is_unit,
         has_hosts: stack.hosts.is_some(),
         seen: state.map(seen),
         listed: hosts.filter_map(|(name, host)| Some((name.to_string(), host.ip?))).collect(),
@@ -86,17 +87,23 @@ pub fn own(stacks: &Stacks<'_>) -> Vec<StackFacts> {
 /// Another stack whose files name the same place for its state.
 fn sharing(stacks: &Stacks<'_>, run: &StackRun<'_>) -> Option<Owner> {
     let own_env = &stacks.session.env;
-    let by_files = |run: &StackRun<'_>| Backend::of(own_env, run.root.stack, &run.root.source, &|_| None);
+    let by_files = |run: &StackRun<'_>| match run.root.unit {
+        Some(_) => run.root.backend.clone(),
+        None => Backend::of(own_env, run.root.stack, &run.root.source, &|_| None),
+    };
     let (backend, mut siblings) = (by_files(run), stacks.runs.iter().filter(|other| other.name() != run.name()));
     let place = backend.real_place(&own_env.lab);
     if let Some(sibling) = siblings.find(|other| by_files(other).real_place(&own_env.lab) == place) {
         return Some(Owner { env: own_env.name.to_string(), stack: sibling.name().into() });
     }
     // Where the files name no place, the environment does, and only the same root is surely the same state.
-    let is_named = place != backend.kind;
+    let is_named = place != backend.kind && !backend.is_untold();
     let shares = |other: &&Neighbour<'_>| {
-        other.backend.real_place(&own_env.lab) == place
-            && (is_named || (other.stack.dir == run.root.stack.dir && other.env.secrets.is_empty()))
+        let is_same_root = other.stack.dir == run.root.stack.dir && other.env.secrets.is_empty();
+        match other.backend.is_untold() {
+            true => is_same_root && own_env.secrets.is_empty(),
+            false => other.backend.real_place(&own_env.lab) == place && (is_named || is_same_root),
+        }
     };
     stacks.neighbours.iter().find(shares).map(|other| other.facts.owner.clone())
 }

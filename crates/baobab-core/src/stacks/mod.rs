@@ -9,6 +9,7 @@ pub mod planning;
 pub mod printed;
 mod run;
 pub mod steps;
+pub mod units;
 
 use std::collections::BTreeSet;
 
@@ -47,6 +48,7 @@ impl<'a> Stacks<'a> {
             let root = session.root(stack, public_key.as_deref()).await?;
             runs.push(StackRun::new(root, chosen.is_empty() || chosen.contains(&stack.name)));
         }
+        units::load(session, &mut runs, chosen).await?;
         Ok(Self { runs, public_key, neighbours: facts::neighbours(session), ..Self::none(session) })
     }
 
@@ -79,7 +81,7 @@ impl<'a> Stacks<'a> {
 
     /// Whether one stack needs another, directly or not.
     pub fn depends(&self, stack: &str, on: &str) -> bool {
-        self.run(stack).root.stack.needs().into_iter().any(|needed| needed == on || self.depends(needed, on))
+        self.run(stack).needs().into_iter().any(|needed| needed == on || self.depends(needed, on))
     }
 
     /// Reads the state of each stack that `wanted` picks, unless it has been read.

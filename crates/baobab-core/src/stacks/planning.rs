@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 
-use super::{StackRun, Stacks};
+use super::{StackRun, Stacks, units};
 use crate::error::{Error, Kind, Result, gather, problem};
 use crate::fleet::has_unknown;
 use crate::names::{self, count};
@@ -52,8 +52,13 @@ pub async fn plan(stacks: &mut Stacks<'_>) -> Result<()> {
     stacks.read_states(|run| !run.needs_plan()).await?;
     let mut left: BTreeSet<&str> = stacks.runs.iter().filter(|run| run.needs_plan()).map(StackRun::name).collect();
     while !left.is_empty() {
-        let is_ready = |name: &&str| stacks.run(name).root.stack.needs().is_disjoint(&left);
+        let is_ready = |name: &&str| stacks.run(name).needs().is_disjoint(&left);
         let wave: Vec<&str> = left.iter().copied().filter(is_ready).collect();
+        for name in &wave {
+            if inputs_or_wait(stacks, stacks.run(name))?.is_ok() {
+                units::make_ready(stacks, name).await?;
+            }
+        }
         let planned = gather(join_all(wave.iter().map(|name| plan_and_read(stacks, stacks.run(name)))).await)?;
         for (name, (planned, state)) in wave.into_iter().zip(planned) {
             left.remove(name);
@@ -75,17 +80,26 @@ async fn plan_and_read(stacks: &Stacks<'_>, run: &StackRun<'_>) -> Result<(OrWai
     Ok((planned?, state?))
 }
 
-async fn plan_one(stacks: &Stacks<'_>, run: &StackRun<'_>) -> Result<OrWait<(Changes, Inputs)>> {
-    let (reporter, name) = (stacks.session.reporter, stacks.session.env.step_name("plan", run.root.stack));
-    let before: Vec<&StackRun<'_>> = run.root.stack.needs().into_iter().map(|name| stacks.run(name)).collect();
-    let changing = before.iter().find(|other| other.will_change());
+/// The first of the stacks before `run` that has changes ahead.
+fn changing_before<'s, 'a>(stacks: &'s Stacks<'a>, run: &StackRun<'_>) -> Option<&'s StackRun<'a>> {
+    run.needs().into_iter().map(|name| stacks.run(name)).find(|other| other.will_change())
+}
+
+fn inputs_or_wait(stacks: &Stacks<'_>, run: &StackRun<'_>) -> Result<OrWait<Inputs>> {
+    if let Some(why) = units::waits_for(stacks, run) {
+        return Ok(Err(why));
+    }
     let reads_states = run.root.source.resource_types.contains("terraform_remote_state");
-    let behind_waiting = before.iter().any(|other| other.waits_for().is_some());
-    let inputs = match (inputs_of(stacks, run)?, changing) {
+    let behind_waiting = run.needs().into_iter().any(|name| stacks.run(name).waits_for().is_some());
+    Ok(match (inputs_of(stacks, run)?, changing_before(stacks, run)) {
         (Ok(_), Some(other)) if reads_states || behind_waiting => Err(format!("waits for the stack {}", other.name())),
         (inputs, _) => inputs,
-    };
-    let inputs = match inputs {
+    })
+}
+
+async fn plan_one(stacks: &Stacks<'_>, run: &StackRun<'_>) -> Result<OrWait<(Changes, Inputs)>> {
+    let (reporter, name) = (stacks.session.reporter, stacks.session.env.step_name("plan", run.root.stack));
+    let inputs = match inputs_or_wait(stacks, run)? {
         Ok(inputs) => inputs,
         Err(why) => {
             reporter.skipped(&name, &why);
@@ -93,7 +107,7 @@ async fn plan_one(stacks: &Stacks<'_>, run: &StackRun<'_>) -> Result<OrWait<(Cha
         }
     };
     let step = reporter.step(name)?;
-    match (run.root.plan(&run.mode, &inputs).await, changing) {
+    match (run.root.plan(&run.mode, &inputs).await, changing_before(stacks, run)) {
         (Ok(changes), _) => {
             step.done(match changes.changed().count() {
                 0 => "no resource changes".into(),
@@ -114,6 +128,11 @@ async fn plan_one(stacks: &Stacks<'_>, run: &StackRun<'_>) -> Result<OrWait<(Cha
 
 /// Plans the stacks that are to be destroyed. Every input comes from a state that still stands, so all go at once.
 pub async fn plan_destruction(stacks: &mut Stacks<'_>) -> Result<()> {
+    let due: Vec<&str> =
+        stacks.runs.iter().filter(|run| run.mode.destroy && !run.state_is_empty()).map(StackRun::name).collect();
+    for name in &due {
+        units::make_ready(stacks, name).await?;
+    }
     let (session, all) = (stacks.session, &*stacks);
     let plan = async |run: &StackRun<'_>| {
         let step = session.reporter.step(session.env.step_name("plan", run.root.stack))?;
@@ -122,8 +141,13 @@ pub async fn plan_destruction(stacks: &mut Stacks<'_>) -> Result<()> {
         step.done(count(changes.changed().count(), "change"));
         Ok((run.name().to_string(), changes, inputs))
     };
-    let due = all.runs.iter().filter(|run| run.mode.destroy && !run.state_is_empty());
-    for (name, changes, inputs) in gather(join_all(due.map(plan)).await)? {
+    // But for a unit with dependencies, for which Terragrunt may write where their Terraform reads.
+    let (later, first): (Vec<_>, Vec<_>) = due.iter().map(|name| all.run(name)).partition(|run| !run.after.is_empty());
+    let mut planned = gather(join_all(first.into_iter().map(plan)).await)?;
+    for run in later {
+        planned.push(plan(run).await?);
+    }
+    for (name, changes, inputs) in planned {
         stacks.run_mut(&name).take_plan(changes, inputs);
     }
     Ok(())

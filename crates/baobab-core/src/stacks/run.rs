@@ -1,5 +1,7 @@
 //! One stack through one run.
 
+use std::collections::BTreeSet;
+
 use crate::error::problem;
 use crate::event::Problem;
 use crate::fleet::{self, Outputs, Reading};
@@ -15,6 +17,12 @@ pub struct StackRun<'a> {
     pub chosen: bool,
     /// How it is to be planned.
     pub mode: Mode,
+    /// The stacks that Terragrunt says come before it.
+    pub after: BTreeSet<&'a str>,
+    /// One of those has been applied since Terragrunt described it.
+    pub is_outdated: bool,
+    /// It is a unit of a tree in which another may be what lists the hosts.
+    pub may_lack_hosts: bool,
     /// None until it has been read.
     state: Option<State>,
     standing: Standing,
@@ -30,11 +38,25 @@ enum Standing {
 
 impl<'a> StackRun<'a> {
     pub fn new(root: Root<'a>, chosen: bool) -> Self {
-        Self { root, chosen, mode: Mode::default(), state: None, standing: Standing::Open }
+        Self {
+            root,
+            chosen,
+            mode: Mode::default(),
+            after: BTreeSet::new(),
+            is_outdated: false,
+            may_lack_hosts: false,
+            state: None,
+            standing: Standing::Open,
+        }
     }
 
     pub fn name(&self) -> &'a str {
         &self.root.stack.name
+    }
+
+    /// The stacks that come before this one.
+    pub fn needs(&self) -> BTreeSet<&'a str> {
+        &self.root.stack.needs() | &self.after
     }
 
     pub fn state(&self) -> Option<&State> {
@@ -116,16 +138,19 @@ impl<'a> StackRun<'a> {
     }
 
     pub fn lacks_output(&self) -> Option<Problem> {
-        let shape = self.root.stack.hosts.as_ref().filter(|_| self.root.env.generate)?;
+        let shape = self.root.stack.hosts.as_ref().filter(|_| self.root.env.generate && !self.may_lack_hosts)?;
         let (name, declared) = (self.name(), &self.root.source.outputs);
         let missing = shape.outputs.iter().find(|output| match self.changes() {
             Some(plan) => !plan.outputs.contains_key(*output),
-            None => !declared.contains_key(*output) && self.root.source.unread.is_empty(),
+            None => {
+                !declared.contains_key(*output) && self.root.source.unread.is_empty() && !self.root.source.is_partial
+            }
         })?;
         let others = match declared.is_empty() {
             true => String::new(),
             false => format!(" (it has {})", names::list(declared.keys())),
         };
+        let name = self.root.stack.tree.as_deref().unwrap_or(name);
         let hint = format!(
             "add it, name another in stacks.{name}.hosts.output{others}, or set hosts: false or inventory.generate: false"
         );

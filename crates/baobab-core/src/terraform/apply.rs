@@ -104,7 +104,10 @@ impl Root<'_> {
             _ => Some(line.into()),
         };
         let name = self.step_name("apply");
-        let finished = self.runner.follow(&cmd, &name, Listener::Lines(&mut listener)).await?;
+        let follow = async |cmd| self.runner.follow(&cmd, &name, Listener::Lines(&mut listener)).await;
+        let finished = self
+            .within_unit(&cmd, &name, follow, |ended| (ended.code, ended.failure("apply").details.join("\n")))
+            .await?;
         if finished.code == 0 {
             return Ok(());
         }

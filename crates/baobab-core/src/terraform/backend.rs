@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::Source;
 use super::tool::Dialect;
 use crate::config::{Environment, Lab, Stack};
-use crate::files;
+use crate::{files, store};
 
 /// The keys, across backends, that say which state is meant rather than how to get at it.
 pub(super) const LOCATING: [&str; 16] = [
@@ -55,6 +55,9 @@ const CREDENTIALS: [&str; 22] = [
     "security_token",
 ];
 
+/// The kind of a unit's backend until Terragrunt has told it.
+const UNTOLD: &str = "untold";
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Backend {
     pub kind: String,
@@ -66,8 +69,37 @@ pub struct Backend {
 
 impl Backend {
     pub fn of(env: &Environment, stack: &Stack, source: &Source, given: &dyn Fn(&str) -> Option<String>) -> Self {
+        if stack.is_unit {
+            return Self::of_unit(env, stack);
+        }
+        Self::with_settings(&env.lab, &stack.dir, source, settings_of(stack), given)
+    }
+
+    pub(super) fn of_root(lab: &Lab, root: &Path, source: &Source, given: &dyn Fn(&str) -> Option<String>) -> Self {
+        Self::with_settings(lab, root, source, Map::new(), given)
+    }
+
+    /// Without asking Terragrunt, all that is known is what it told the last time.
+    pub(super) fn of_unit(env: &Environment, stack: &Stack) -> Self {
+        let file = store::env_dir(&env.lab, &env.name).join("stacks").join(&stack.name).join("backend.json");
+        let config = Map::from_iter([("path".into(), env.lab.show(&stack.dir).into())]);
+        store::load(&file).ok().flatten().unwrap_or(Self { kind: UNTOLD.into(), config, by_flag: false })
+    }
+
+    pub fn is_untold(&self) -> bool {
+        self.kind == UNTOLD
+    }
+
+    fn with_settings(
+        lab: &Lab,
+        root: &Path,
+        source: &Source,
+        settings: Map<String, Value>,
+        given: &dyn Fn(&str) -> Option<String>,
+    ) -> Self {
         let (kind, mut config) = source.backend.clone().unwrap_or_else(|| ("local".into(), Map::new()));
-        config.extend(stack.backend.iter().map(|(key, value)| (key.clone(), value.as_str().into())));
+        let by_flag = source.backend.is_none() && settings.contains_key("path");
+        config.extend(settings);
         if kind == "http" {
             for key in ["address", "lock_address", "unlock_address"] {
                 if let Some(value) = given(&format!("TF_HTTP_{}", key.to_uppercase())) {
@@ -75,8 +107,7 @@ impl Backend {
                 }
             }
         }
-        let by_flag = source.backend.is_none() && stack.backend.contains_key("path");
-        Self::located(&env.lab, &stack.dir, kind, config, by_flag)
+        Self::located(lab, root, kind, config, by_flag)
     }
 
     fn located(lab: &Lab, root: &Path, kind: String, mut config: Map<String, Value>, by_flag: bool) -> Self {
@@ -146,6 +177,17 @@ impl Backend {
         secrets_in(&self.config, false).into_iter()
     }
 
+    /// The variables of the environment that it takes a secret from.
+    pub(super) fn secret_variables(&self) -> &'static [&'static str] {
+        match self.kind.as_str() {
+            "s3" => &["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_SSE_CUSTOMER_KEY"],
+            "azurerm" => &["ARM_ACCESS_KEY", "ARM_SAS_TOKEN", "ARM_CLIENT_SECRET"],
+            "consul" => &["CONSUL_HTTP_TOKEN"],
+            "pg" => &["PG_CONN_STR", "PGPASSWORD"],
+            _ => &[],
+        }
+    }
+
     pub fn without_credentials(&self) -> Self {
         // A database's address is both its secret and its place.
         let is_kept = |key: &str, value: &Value| {
@@ -171,7 +213,17 @@ impl Backend {
     }
 }
 
-fn secrets_in(config: &Map<String, Value>, all_secret: bool) -> Vec<&str> {
+/// A stack's `backend`. As after `-backend-config=`, a setting that is a map is written in HCL.
+pub(super) fn settings_of(stack: &Stack) -> Map<String, Value> {
+    let value = |key: &str, text: &str| {
+        let is_map = ["endpoints", "assume_role", "assume_role_with_web_identity", "headers"].contains(&key);
+        let parsed = is_map.then(|| hcl::from_str::<Value>(&format!("map = {text}")).ok()).flatten();
+        parsed.map_or_else(|| text.into(), |mut file| file["map"].take())
+    };
+    stack.backend.iter().map(|(key, text)| (key.clone(), value(key, text))).collect()
+}
+
+pub(super) fn secrets_in(config: &Map<String, Value>, all_secret: bool) -> Vec<&str> {
     let mut found = Vec::new();
     for (key, value) in config {
         let is_secret = all_secret || CREDENTIALS.contains(&key.as_str());

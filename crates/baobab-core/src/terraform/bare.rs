@@ -4,12 +4,14 @@ use serde_json::json;
 
 use super::Root;
 use super::backend::Backend;
+use super::tool::only_json;
 use crate::error::{Result, problem};
 use crate::files;
-use crate::process::Cmd;
+use crate::process::{Cmd, Runner};
 
 pub(super) struct Bare<'r> {
     root: &'r Root<'r>,
+    runner: &'r Runner<'r>,
     backend: &'r Backend,
     cmd: Cmd,
     folder: tempfile::TempDir,
@@ -18,6 +20,15 @@ pub(super) struct Bare<'r> {
 impl<'r> Bare<'r> {
     /// `without` are variables of the environment that it must not get.
     pub async fn open(root: &'r Root<'r>, backend: &'r Backend, without: &[&str]) -> Result<Self> {
+        Self::through(root, root.runner, backend, without).await
+    }
+
+    pub async fn through(
+        root: &'r Root<'r>,
+        runner: &'r Runner<'r>,
+        backend: &'r Backend,
+        without: &[&str],
+    ) -> Result<Self> {
         if let Some(key) = root.computed_backend_keys().find(|key| backend.config.contains_key(*key)) {
             let computed = problem(format!("the backend's {key} is computed, so only the root itself can open it"));
             let hint = "give it in the backend's own environment variable, under secrets, or in the stack's backend";
@@ -27,19 +38,19 @@ impl<'r> Bare<'r> {
         let block = json!({ "terraform": { "backend": { &backend.kind: backend.config } } });
         files::write_private(&folder.path().join("backend.tf.json"), block.to_string())?;
         let cmd = root.cmd().dir(folder.path()).env("TF_DATA_DIR", folder.path().join("data"));
-        let bare = Self { root, backend, cmd: cmd.without(without.iter().copied()), folder };
+        let bare = Self { root, runner, backend, cmd: cmd.without(without.iter().copied()), folder };
         bare.run("opening", &["init", "-input=false", "-no-color"]).await?;
         Ok(bare)
     }
 
     async fn run(&self, doing: &str, args: &[&str]) -> Result<String> {
-        let output = self.root.runner.capture(&self.cmd.clone().args(args)).await?;
+        let output = self.runner.capture(&self.cmd.clone().args(args)).await?;
         let failed = |error| self.root.diagnose_at(self.backend, error);
         output.or_fail(&format!("{doing} {}", self.backend.place())).map_err(failed)
     }
 
     pub async fn pull(&self) -> Result<String> {
-        self.run("reading", &["state", "pull", "-no-color"]).await
+        only_json(self.run("reading", &["state", "pull", "-no-color"]).await?, &self.root.binary)
     }
 
     pub async fn push(&self, text: &str) -> Result<()> {

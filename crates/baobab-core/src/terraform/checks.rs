@@ -13,7 +13,7 @@ impl Root<'_> {
     /// Refuses whatever would have Terraform work on another state than the one that the settings name.
     /// `beside` are the backends of the other stacks that have this root.
     pub fn check_backend(&self, beside: &[&Backend]) -> Result<()> {
-        let (lab, dir) = (&self.env.lab, &self.stack.dir);
+        let (lab, dir) = (&self.env.lab, self.dir());
         let refuse = |message: String, hint: &str| Err(problem(message).at(self.place()).hint(hint).refusal());
         if self.source.backend.is_none() && self.stack.backend.keys().any(|key| key != "path") {
             let ignored =
@@ -39,9 +39,8 @@ impl Root<'_> {
         let kept =
             kept.filter(|_| !has_own_state && self.backend.kind == "local").map(|path| files::name_of(&path).into());
         if let Some(name) = selected(self.home.join("data")).or(by_hand).or(kept) {
-            let hint = "baobab uses no workspaces; point the stack's backend at that state, as in \
-                        backend: { path: \"terraform.tfstate.d/{env}/terraform.tfstate\" }";
-            return refuse(format!("this root uses the workspace {}", name.trim()), hint);
+            let hint = format!("baobab uses no workspaces; {}", self.way_to_workspace());
+            return refuse(format!("this root uses the workspace {}", name.trim()), &hint);
         }
 
         let is_ours = |recorded: &Backend| {
@@ -49,18 +48,43 @@ impl Root<'_> {
             known.any(|backend| !backend.contradicts(recorded))
                 || self.last_backend().ok().flatten().is_some_and(|last| !last.contradicts(recorded))
         };
-        if let Some(recorded) = Backend::recorded_in(lab, dir).filter(|recorded| !is_ours(recorded)) {
-            let hint = "copy its -backend-config values to the stack's backend setting; if it is outdated, remove that .terraform/";
+        let is_told = self.unit.as_ref().is_none_or(|unit| unit.working().is_some());
+        if let Some(recorded) = Backend::recorded_in(lab, dir).filter(|recorded| is_told && !is_ours(recorded)) {
+            let hint = match self.unit {
+                Some(_) => format!(
+                    "put its backend back; if the change is meant, move the state with \
+                     `terragrunt init -migrate-state`, or if that is done, remove {}",
+                    lab.show(&self.data_dir())
+                ),
+                None => "copy its -backend-config values to the stack's backend setting; \
+                         if it is outdated, remove that .terraform/"
+                    .into(),
+            };
             return refuse(
                 format!(
                     "this root was initialised for {}, but baobab would use {}",
                     recorded.place(),
                     self.backend.place()
                 ),
-                hint,
+                &hint,
             );
         }
         Ok(())
+    }
+
+    /// Each backend has its own way to name a workspace's state.
+    fn way_to_workspace(&self) -> String {
+        let written = |key: &str, default: &'static str| {
+            self.backend.config.get(key).and_then(|value| value.as_str()).unwrap_or(default)
+        };
+        let (key, value) = match self.backend.kind.as_str() {
+            "local" => ("path", "terraform.tfstate.d/{env}/terraform.tfstate".into()),
+            "s3" => ("key", format!("{}/{{env}}/{}", written("workspace_key_prefix", "env:"), written("key", "KEY"))),
+            "azurerm" => ("key", format!("{}env:{{env}}", written("key", "KEY"))),
+            "consul" => ("path", format!("{}-env:{{env}}", written("path", "PATH"))),
+            _ => return "move that state to a default workspace of its own, with `state pull` and `state push`".into(),
+        };
+        format!("point the stack's backend at that state, as in backend: {{ {key}: \"{value}\" }}")
     }
 
     /// The keys of the backend block that OpenTofu works out from variables or locals.

@@ -17,7 +17,10 @@ impl Root<'_> {
     /// Terraform leaves this file, readable by all, when it could not save the state.
     pub fn unsaved_state(&self) -> Option<Problem> {
         use std::os::unix::fs::PermissionsExt;
-        let file = Some(self.stack.dir.join("errored.tfstate")).filter(|file| file.exists())?;
+        let [file, cached] = [&self.stack.dir, self.dir()].map(|dir| dir.join("errored.tfstate"));
+        // People empty Terragrunt's cache without a thought.
+        let is_left = !file.exists() && fs_err::rename(&cached, &file).is_err();
+        let file = Some(if is_left { cached } else { file }).filter(|file| file.exists())?;
         std::fs::set_permissions(&file, std::fs::Permissions::from_mode(0o600)).ok();
         let unsaved = problem("Terraform could not save its state; the only current copy is this file")
             .at(self.env.lab.show(&file));

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Root;
-use super::backend::Backend;
+use super::backend::{Backend, secrets_in, settings_of};
 use crate::error::Result;
 use crate::{files, store};
 
 impl Root<'_> {
     fn fingerprint(&self) -> String {
-        let lock_file = std::fs::read(self.stack.dir.join(".terraform.lock.hcl")).map(files::digest).ok();
+        let lock_file = std::fs::read(self.dir().join(".terraform.lock.hcl")).map(files::digest).ok();
         let cli_config = std::env::var_os("TF_CLI_CONFIG_FILE").map(|file| files::stamp(file.as_ref()));
         let source = (&self.source.for_init, &self.source.resource_types);
         files::digest_of(&(source, &self.backend, lock_file, cli_config, files::stamp(&self.binary), &self.stack.dir))
@@ -24,8 +24,26 @@ impl Root<'_> {
         store::save(&self.home.join("backend.json"), &self.backend.without_credentials())
     }
 
+    /// A unit's goes with Terragrunt's cache.
+    pub(super) fn stamp_file(&self) -> PathBuf {
+        if self.unit.is_some() { self.data_dir().join("baobab-stamp") } else { self.home.join("init-stamp") }
+    }
+
+    /// Has the next `init` take the backend as the files have it.
+    pub(super) fn forget_init(&self) -> Result<()> {
+        files::remove(&self.stamp_file())?;
+        files::remove(&self.data_dir().join("terraform.tfstate"))
+    }
+
+    /// `init` writes the backend's settings down. Moving an encrypted state takes that record, so there it stays.
+    pub(super) fn has_passing_record(&self) -> bool {
+        !secrets_in(&settings_of(self.stack), false).is_empty() && !self.encrypts()
+    }
+
     pub async fn init_if_needed(&self) -> Result<()> {
-        if std::fs::read_to_string(self.home.join("init-stamp")).is_ok_and(|stamp| stamp == self.fingerprint()) {
+        if std::fs::read_to_string(self.stamp_file()).is_ok_and(|stamp| stamp == self.fingerprint()) {
+            // `doctor`, or another environment, may be what initialised it.
+            self.unit.iter().try_for_each(|_| self.remember_backend())?;
             tracing::debug!(stack = self.stack.name, "init cache: hit");
             self.runner.reporter.skipped(&self.step_name("init"), "nothing that it reads has changed");
             return Ok(());
@@ -37,16 +55,17 @@ impl Root<'_> {
     /// Which state is meant has been settled before this, so Terraform's own record of it is dropped.
     pub(super) async fn init(&self) -> Result<()> {
         let step = self.runner.reporter.step(self.step_name("init"))?;
-        files::remove(&self.home.join("init-stamp"))?;
-        files::remove(&self.home.join("data/terraform.tfstate"))?;
+        self.forget_init()?;
         let folder = self.runner.folder("init")?;
         let (cache, _lock) = self.plugin_cache().await?;
-        let cmd = self.cmd().args(["init", "-input=false", "-no-color"]).env("TF_PLUGIN_CACHE_DIR", cache);
+        let cmd = self.cmd().args(["init", "-input=false", "-no-color"]).envs(cache);
         let cmd = cmd.args(self.backend_args(folder.path())?).args(self.early_variable_args());
         let cmd = cmd.envs(self.default_variables(false));
-        self.runner.run(&cmd, &self.step_name("init")).await.map_err(|error| self.diagnose(error))?;
+        self.run(&cmd, &self.step_name("init")).await.map_err(|error| self.diagnose(error))?;
         self.remember_backend()?;
-        files::write_private(&self.home.join("init-stamp"), self.fingerprint())?;
+        if !self.has_passing_record() {
+            files::write_private(&self.stamp_file(), self.fingerprint())?;
+        }
         step.done(format!("{}, state: {}", files::name_of(&self.binary), self.backend.place()));
         Ok(())
     }
@@ -59,13 +78,17 @@ impl Root<'_> {
         if self.stack.backend.is_empty() || self.backend.by_flag {
             return Ok(None);
         }
+        if self.has_passing_record() && self.passing_record.get().is_none() {
+            self.passing_record.set(tempfile::TempPath::try_from_path(self.data_dir().join("terraform.tfstate"))?).ok();
+        }
         let file = folder.join("backend.json");
-        files::write_private(&file, serde_json::to_vec(&self.stack.backend)?)?;
+        files::write_private(&file, serde_json::to_vec(&settings_of(self.stack))?)?;
         Ok(Some(format!("-backend-config={}", file.display())))
     }
 
-    /// The providers' cache, which is not safe for two `init`s at once, and the lock on it.
-    pub(super) async fn plugin_cache(&self) -> Result<(PathBuf, std::fs::File)> {
+    /// The variable that names the providers' cache, which is not safe for two `init`s at once, and the lock on it.
+    /// A unit's data folder is plain Terragrunt's too, and must not come to need baobab's store.
+    pub(super) async fn plugin_cache(&self) -> Result<(Option<(&'static str, PathBuf)>, std::fs::File)> {
         let users = std::env::var_os("TF_PLUGIN_CACHE_DIR").filter(|dir| !dir.is_empty());
         let cache = users.map_or_else(|| store::root(&self.env.lab).join("plugin-cache"), PathBuf::from);
         fs_err::create_dir_all(&cache)?;
@@ -73,6 +96,6 @@ impl Root<'_> {
         while let Err(std::fs::TryLockError::WouldBlock) = lock.try_lock() {
             self.runner.pause(Duration::from_millis(20)).await?;
         }
-        Ok((cache, lock))
+        Ok((self.unit.is_none().then_some(("TF_PLUGIN_CACHE_DIR", cache)), lock))
     }
 }

@@ -44,8 +44,14 @@ impl Root<'_> {
 
     /// Where the state was when baobab last saw it, if the files now name another place.
     pub fn former_backend(&self) -> Result<Option<Backend>> {
-        let old = self.last_backend()?.unwrap_or_else(|| Backend::implied(&self.env.lab, &self.stack.dir));
-        Ok(Some(old).filter(|old| old.place() != self.backend.place()))
+        let old = self.last_backend()?.unwrap_or_else(|| self.implied_backend());
+        Ok(Some(old).filter(|old| old.place() != self.backend.place() && !self.backend.is_untold()))
+    }
+
+    /// Where its state would be with no backend. A unit's used to be in its own folder, and now is in the cache.
+    pub fn implied_backend(&self) -> Backend {
+        let is_beside = self.stack.dir.join("terraform.tfstate").exists();
+        Backend::implied(&self.env.lab, if is_beside { &self.stack.dir } else { self.dir() })
     }
 
     /// Gives the state as its new place has it.
@@ -73,6 +79,7 @@ impl Root<'_> {
         if let Some(file) = old.local_file(&self.env.lab) {
             fs_err::rename(&file, files::backup_path(&file))?;
         }
+        self.forget_init()?;
         self.remember_backend()?;
         self.warn_if_exposed(&moved).await;
         Ok(moved)
@@ -98,6 +105,7 @@ impl Root<'_> {
         let empty = json!({ "version": 4, "serial": 1, "lineage": lineage, "outputs": {}, "resources": [] });
         match self.backend.local_file(&self.env.lab).filter(|_| !self.encrypts()) {
             Some(file) => files::write_private(&file, empty.to_string())?,
+            None if self.is_read_apart() => self.push(&empty.to_string(), &there).await?,
             None => self.push_through_root(&with_serial_from(&empty.to_string(), &there)?).await?,
         }
         self.state().await

@@ -16,10 +16,12 @@ mod plan;
 mod server;
 mod source;
 mod state;
+mod terragrunt;
 mod tool;
 mod trust;
 mod variables;
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -31,14 +33,17 @@ pub use changes::Changes;
 pub use plan::Mode;
 pub use source::Source;
 pub use state::State;
-pub use tool::{binary, judge_version};
+pub use terragrunt::Reading;
+pub use tool::{judge_version, programs};
 pub use variables::{Inputs, variable_files};
 
 use crate::config::{Environment, Stack};
 use crate::error::Result;
+use crate::event::Problem;
 use crate::process::{Cmd, Runner};
 use crate::store;
 use backend::Backend;
+use terragrunt::Unit;
 
 /// Variables of the user's shell that would change what a command means.
 pub fn stripped_variables() -> Vec<String> {
@@ -56,11 +61,15 @@ pub struct Root<'a> {
     pub stack: &'a Stack,
     pub source: Source,
     pub backend: Backend,
+    /// For a stack that Terragrunt runs. Its source and backend are known only once it has been described.
+    pub unit: Option<Unit>,
     runner: &'a Runner<'a>,
     binary: PathBuf,
     ca_file: Option<PathBuf>,
     /// Its folder in the store, or a throwaway one.
     home: PathBuf,
+    /// Terraform's record of the backend, where that holds a credential and so goes with the run.
+    passing_record: OnceCell<tempfile::TempPath>,
     /// The environment of every call.
     secrets: BTreeMap<String, String>,
     /// Defaults for the root's variables.
@@ -75,16 +84,48 @@ impl<'a> Root<'a> {
         secrets: BTreeMap<String, String>,
         vars: BTreeMap<String, Value>,
     ) -> Result<Self> {
-        let source = Source::read(env, stack)?;
+        let source = if stack.is_unit { Source::unknown() } else { Source::read(env, stack)? };
         let given = |name: &str| given(&secrets, name);
         let backend = Backend::of(env, stack, &source, &given);
-        let hidden: Vec<String> =
-            source.secret_variables().filter_map(|name| given(&format!("TF_VAR_{name}"))).collect();
-        runner.reporter.redactor.borrow_mut().add(hidden.iter().map(String::as_str).chain(backend.credentials()));
         let home = store::env_dir(&env.lab, &env.name).join("stacks").join(&stack.name);
         let users_ca = given("SSL_CERT_FILE").map(PathBuf::from);
         let ca_file = trust::ca_file(env.platform.ca_file.as_deref(), users_ca.as_deref(), &runner.scratch)?;
-        Ok(Self { env, stack, source, backend, runner, binary: binary(env)?, ca_file, home, secrets, vars })
+        let (unit, binary, passing_record) = (stack.is_unit.then(Unit::default), tool::binary(env)?, OnceCell::new());
+        let root =
+            Self { env, stack, source, backend, unit, runner, binary, ca_file, home, passing_record, secrets, vars };
+        root.hide_backend_secrets();
+        Ok(root)
+    }
+
+    /// The backend's credentials, and the secret variables that the environment gives.
+    fn hide_backend_secrets(&self) {
+        let variables = self.source.secret_variables().map(|name| format!("TF_VAR_{name}"));
+        let names = variables.chain(self.backend.secret_variables().iter().map(ToString::to_string));
+        let hidden: Vec<String> = names.filter_map(|name| self.given(&name)).collect();
+        self.runner
+            .reporter
+            .redactor
+            .borrow_mut()
+            .add(hidden.iter().map(String::as_str).chain(self.backend.credentials()));
+    }
+
+    pub fn warn(&self, warning: Problem) {
+        self.runner.reporter.warn(warning);
+    }
+
+    /// Where Terraform runs.
+    pub fn dir(&self) -> &Path {
+        self.unit.as_ref().and_then(Unit::working).unwrap_or(&self.stack.dir)
+    }
+
+    /// A data folder of its own keeps one environment's `init` from choosing another's state.
+    fn data_dir(&self) -> PathBuf {
+        if self.unit.is_some() { self.dir().join(".terraform") } else { self.home.join("data") }
+    }
+
+    /// Whether `destroy` leaves it unless it is named.
+    pub fn is_kept(&self) -> bool {
+        self.stack.keep || self.unit.as_ref().is_some_and(|unit| unit.prevents_destroy)
     }
 
     /// A variable of the environment, as Terraform gets it.
@@ -116,13 +157,15 @@ impl<'a> Root<'a> {
         format!("baobab tf {}{stack} -- {args}", self.env.name)
     }
 
-    /// A data folder of its own keeps one environment's `init` from choosing another's state.
     fn cmd(&self) -> Cmd {
-        Cmd::new(&self.binary)
-            .dir(&self.stack.dir)
-            .without(stripped_variables())
+        let cmd = self.surrounded(Cmd::new(&self.binary)).dir(self.dir()).env("TF_DATA_DIR", self.data_dir());
+        cmd.envs(self.unit.iter().flat_map(|unit| &unit.backend_variables))
+    }
+
+    /// With the environment that Terraform and Terragrunt both get.
+    fn surrounded(&self, cmd: Cmd) -> Cmd {
+        cmd.without(stripped_variables())
             .envs([("TF_IN_AUTOMATION", "1"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")])
-            .env("TF_DATA_DIR", self.home.join("data"))
             .envs(&self.secrets)
             .envs(self.ca_file.iter().map(|file| ("SSL_CERT_FILE", file)))
     }

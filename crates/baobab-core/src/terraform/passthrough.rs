@@ -7,6 +7,7 @@ use super::{Arguments, Inputs, Root, State};
 use crate::error::{Result, problem};
 use crate::files;
 use crate::plan::{ByHand, Permit};
+use crate::process::Cmd;
 use crate::process::spool::Listener;
 
 impl Root<'_> {
@@ -26,7 +27,7 @@ impl Root<'_> {
             return Err(unsaved.refusal());
         }
         let mut ours = Vec::new();
-        let has_plan = typed.plan_file(&self.stack.dir).is_some();
+        let has_plan = typed.plan_file(self.dir()).is_some();
         let variables = if typed.wants_variables() && !has_plan {
             self.variable_args(inputs, folder.path())?
         } else if typed.takes_early_variables(self.source.dialect) {
@@ -38,9 +39,9 @@ impl Root<'_> {
         let mut _lock = None;
         if name == "init" {
             // Its arguments may point Terraform at another state, so the next command initialises afresh.
-            files::remove(&self.home.join("init-stamp"))?;
+            files::remove(&self.stamp_file())?;
             let (cache, lock) = self.plugin_cache().await?;
-            (cmd, _lock) = (cmd.env("TF_PLUGIN_CACHE_DIR", cache), Some(lock));
+            (cmd, _lock) = (cmd.envs(cache), Some(lock));
             ours.extend(self.backend_args(folder.path())?);
         } else if let Some(flag) = self.state_flag() {
             match name.as_str() {
@@ -59,12 +60,22 @@ impl Root<'_> {
         // Flags come before any file, and `show` takes its state as one.
         let (flags, operands) = if name == "show" { (Vec::new(), ours) } else { (ours, Vec::new()) };
         let cmd = cmd.args(&args[..words]).args(variables).args(flags).args(&args[words..]).args(operands);
-        let cmd = cmd.prompts(true).ignoring_hangup();
-        // The console needs the terminal, and a pulled state must come out whole.
-        if ["console", "state pull"].contains(&name.as_str()) {
-            return self.runner.attach(cmd).await;
+        let run = async |cmd: Cmd| {
+            let cmd = cmd.prompts(true).ignoring_hangup();
+            // The console needs the terminal, and a pulled state must come out whole.
+            if ["console", "state pull"].contains(&name.as_str()) {
+                return self.runner.attach(cmd).await;
+            }
+            Ok(self.runner.follow(&cmd, "tf", Listener::Raw).await?.code)
+        };
+        let code = match name.as_str() {
+            // In a unit too these are about its own folder, not about the copy in the cache.
+            "" | "fmt" => run(cmd.dir(&self.stack.dir)).await?,
+            _ => self.within_unit(&cmd, "tf", run, |code| (*code, String::new())).await?,
+        };
+        if self.unit.is_some() {
+            self.unsaved_state().filter(|_| code != 0).into_iter().for_each(|unsaved| self.warn(unsaved));
         }
-        let code = self.runner.follow(&cmd, "tf", Listener::Raw).await?.code;
         if code == 0 && name == "init" && typed.changes_state() {
             self.remember_backend()?;
         }
@@ -74,7 +85,7 @@ impl Root<'_> {
     /// Has `state push -force` take a copy of its file, with a serial that the server has not had.
     fn raise_pushed_serial(&self, typed: &mut Arguments, there: &State, folder: &Path) -> Result<()> {
         // What is wrong with a file that is no state is Terraform's to say.
-        let Some(Ok(pushed)) = typed.forced_state(&self.stack.dir).map(|file| State::read(&file)) else {
+        let Some(Ok(pushed)) = typed.forced_state(self.dir()).map(|file| State::read(&file)) else {
             return Ok(());
         };
         if pushed.id.lineage.is_empty() || pushed.id.serial >= there.id.serial {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::tool::only_json;
 use super::{Changes, Inputs, Root};
 use crate::error::Result;
 use crate::files;
@@ -50,13 +51,13 @@ impl Root<'_> {
         let cmd = self.cmd().args(["plan", "-input=false", "-no-color"]).args(self.state_flag()).args(mode.args());
         let cmd = cmd.arg(format!("-out={}", file.display())).args(self.variable_args(inputs, folder.path())?);
         let cmd = cmd.args(&mode.variables).envs(self.default_variables(false));
-        let mut planned = self.runner.run(&cmd, &name).await;
+        let mut planned = self.run(&cmd, &name).await;
         // The data folder can go bad in ways that no file of the root shows, as when a cache is emptied.
         if planned.as_ref().is_err_and(|error| {
             ["terraform init", "tofu init", "Required plugins"].iter().any(|text| error.mentions(text))
         }) {
             self.init().await?;
-            planned = self.runner.run(&cmd, &name).await;
+            planned = self.run(&cmd, &name).await;
         }
         planned.map_err(|error| self.diagnose(error))?;
         self.show(&file).await
@@ -65,11 +66,14 @@ impl Root<'_> {
     pub async fn show(&self, file: &Path) -> Result<Changes> {
         let cmd = self.cmd().args(["show", "-json", "-no-color"]).args(self.early_variable_args());
         let shown = self.runner.capture(&cmd.arg(file).envs(self.default_variables(true))).await?;
-        Changes::parse(&shown.or_fail("reading the plan")?, self.source.hidden_provisioners)
+        Changes::parse(&only_json(shown.or_fail("reading the plan")?, &self.binary)?, self.source.hidden_provisioners)
     }
 
     /// Terraform's own word on files that baobab's parser could not read.
     pub async fn check_syntax(&self) -> Result<()> {
+        if self.unit.is_some() {
+            return self.check_unit_syntax().await;
+        }
         for file in &self.source.unread {
             let checked = self.runner.capture(&self.cmd().args(["fmt", "-no-color", "-write=false"]).arg(file)).await?;
             checked.or_fail(&format!("parsing {}", self.env.lab.show(file)))?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use super::tool::Dialect;
-use crate::config::{Environment, Stack};
+use crate::config::{Environment, Stack, units};
 use crate::error::{Result, problem};
 use crate::files;
 
@@ -54,12 +54,19 @@ pub struct Source {
     pub unread: Vec<PathBuf>,
     /// OpenTofu's own files, where Terraform is what runs.
     pub ignored: Vec<PathBuf>,
+    /// Terragrunt has not fetched the files yet.
+    pub is_partial: bool,
+    /// The text of each file that Terragrunt is going to write.
+    generated: BTreeMap<PathBuf, String>,
 }
 
 /// An HCL or JSON file, in the shape of Terraform's JSON syntax.
 pub fn parse_file(path: &Path) -> Option<Value> {
-    let text = files::read_text(path).ok()??;
-    if files::name_of(path).ends_with(".json") { serde_json::from_str(&text).ok() } else { hcl::from_str(&text).ok() }
+    parse(path, &files::read_text(path).ok()??)
+}
+
+fn parse(path: &Path, text: &str) -> Option<Value> {
+    if files::name_of(path).ends_with(".json") { serde_json::from_str(text).ok() } else { hcl::from_str(text).ok() }
 }
 
 /// A block that is written more than once becomes a list.
@@ -101,6 +108,10 @@ fn is_opentofus(path: &Path) -> bool {
 
 /// The files of a folder that the tool reads, in the order in which it merges them.
 fn files_in(folder: &Path, dialect: Dialect) -> Vec<PathBuf> {
+    read_among(files::entries(folder), folder, dialect)
+}
+
+fn read_among(paths: impl IntoIterator<Item = PathBuf>, folder: &Path, dialect: Dialect) -> Vec<PathBuf> {
     let is_read = |path: &PathBuf| match (stem_of(path), dialect) {
         (None, _) | (Some((_, true)), Dialect::Terraform) => false,
         (Some((stem, false)), Dialect::OpenTofu) => {
@@ -109,7 +120,7 @@ fn files_in(folder: &Path, dialect: Dialect) -> Vec<PathBuf> {
         }
         _ => true,
     };
-    let mut found: Vec<PathBuf> = files::entries(folder).into_iter().filter(is_read).collect();
+    let mut found: Vec<PathBuf> = paths.into_iter().filter(is_read).collect();
     found.sort_by_key(|path| stem_of(path).is_some_and(|(stem, _)| stem == "override" || stem.ends_with("_override")));
     found
 }
@@ -121,6 +132,9 @@ impl Source {
         if files_in(&stack.dir, source.dialect).is_empty() {
             let missing = problem(format!("there are no Terraform files in {}", env.lab.show(&stack.dir)));
             let hint = match source.ignored.is_empty() {
+                _ if !units::under(&stack.dir).is_empty() => {
+                    "for Terragrunt's units, set terraform.binary to terragrunt".into()
+                }
                 true => format!("set stacks.{}.dir to the Terraform root", stack.name),
                 false => "only OpenTofu reads .tofu files; set terraform.binary to tofu".into(),
             };
@@ -136,6 +150,17 @@ impl Source {
             return Err(unread.hint("mend it, or move the backend block to a file of its own").into());
         }
         Ok(source)
+    }
+
+    /// A unit that Terragrunt has not been asked about.
+    pub(super) fn unknown() -> Self {
+        Self { is_partial: true, reaches_out: true, ..Self::default() }
+    }
+
+    pub(super) fn with_generated(folder: &Path, dialect: Dialect, generated: BTreeMap<PathBuf, String>) -> Self {
+        let mut source = Self { dialect, generated, ..Self::default() };
+        source.visit(folder, true);
+        source
     }
 
     /// For when it is not known which tool will run it.
@@ -161,8 +186,11 @@ impl Source {
         if self.dialect == Dialect::Terraform {
             self.ignored.extend(files::entries(folder).into_iter().filter(|path| is_opentofus(path)));
         }
-        for path in files_in(folder, self.dialect) {
-            let Some(file) = parse_file(&path) else {
+        let generated = self.generated.keys().filter(|path| path.parent() == Some(folder)).cloned();
+        let paths: BTreeSet<PathBuf> = files::entries(folder).into_iter().chain(generated).collect();
+        for path in read_among(paths, folder, self.dialect) {
+            let Some(file) = self.generated.get(&path).map_or_else(|| parse_file(&path), |text| parse(&path, text))
+            else {
                 self.for_init.push(files::stamp(&path).into());
                 self.unread.push(path);
                 (self.reaches_out, self.may_import) = (true, true);

@@ -8,6 +8,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Root;
+use super::bare::Bare;
+use super::tool::only_json;
 use crate::error::{Result, problem};
 use crate::fleet::Outputs;
 use crate::machine::{self, Machine};
@@ -148,13 +150,28 @@ impl Root<'_> {
         let local = self.backend.local_file(&self.env.lab).map(|file| State::read(&file));
         match local {
             Some(state) if state.is_ok() || self.backend.by_flag => state,
+            None if self.backend.is_untold() => Ok(State::default()),
+            None if self.is_read_apart() => {
+                State::parse(Bare::through(self, runner, &self.backend, &[]).await?.pull().await?)
+            }
+            Some(state) if self.unit.is_some() && !self.encrypts() => state,
             // Only Terraform can open a remote or encrypted state.
             _ => {
+                if self.unit.is_some() && !self.stamp_file().exists() {
+                    self.init().await?;
+                }
                 let pull = self.cmd().args(["state", "pull", "-no-color"]).args(self.early_variable_args());
                 let pulled = runner.capture(&pull.envs(self.default_variables(false))).await?;
-                State::parse(pulled.or_fail("reading the state").map_err(|error| self.diagnose(error))?)
+                let pulled = pulled.or_fail("reading the state").map_err(|error| self.diagnose(error))?;
+                State::parse(only_json(pulled, &self.binary)?)
             }
         }
+    }
+
+    /// A unit can't be initialised before its dependencies have outputs, and its state is judged before that.
+    pub(super) fn is_read_apart(&self) -> bool {
+        let may_lack_init = self.unit.is_some() || (self.has_passing_record() && self.passing_record.get().is_none());
+        may_lack_init && !self.encrypts() && self.computed_backend_keys().next().is_none()
     }
 
     /// Local state is rewritten in place, and a remote one may be lost with its server.

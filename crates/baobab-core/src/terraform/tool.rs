@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::Environment;
+use crate::config::{Environment, units};
 use crate::error::{Result, problem};
 use crate::event::{Problem, Verdict};
 use crate::files;
 
 /// The first releases with `ephemeral` variables. `required_version` can't tell the two apart.
-const FLOORS: [(&str, (u32, u32)); 2] = [("Terraform", (1, 10)), ("OpenTofu", (1, 11))];
+/// Terragrunt runs every unit in its cache from 1.0 on.
+const FLOORS: [(&str, (u32, u32)); 3] = [("Terraform", (1, 10)), ("OpenTofu", (1, 11)), ("terragrunt", (1, 0))];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Dialect {
@@ -18,8 +19,60 @@ pub enum Dialect {
     OpenTofu,
 }
 
-pub fn binary(env: &Environment) -> Result<PathBuf> {
-    let wanted = env.terraform.as_deref().map_or(vec!["terraform", "tofu"], |binary| vec![binary]);
+fn has_terragrunt(env: &Environment) -> bool {
+    env.terraform.as_deref().is_some_and(units::is_terragrunt)
+}
+
+/// Terraform or OpenTofu.
+pub(super) fn binary(env: &Environment) -> Result<PathBuf> {
+    match env.terraform.as_deref() {
+        _ if has_terragrunt(env) => beneath_terragrunt(env, ""),
+        Some(binary) => find(env, &[binary]),
+        None => find(env, &["terraform", "tofu"]),
+    }
+}
+
+pub(super) fn terragrunt(env: &Environment) -> Result<PathBuf> {
+    let wanted = env.terraform.as_deref().unwrap_or("terragrunt");
+    let missing =
+        || problem(format!("can't find {wanted}")).hint("install Terragrunt, or give its path in terraform.binary");
+    Ok(env.lab.tool(wanted).ok_or_else(missing)?)
+}
+
+/// The program that Terragrunt would choose. `configured` is the unit's `terraform_binary`, which may be empty.
+pub(super) fn beneath_terragrunt(env: &Environment, configured: &str) -> Result<PathBuf> {
+    let asked = std::env::var("TG_TF_PATH").unwrap_or_default();
+    match [&asked, configured].into_iter().find(|name| !name.is_empty()) {
+        Some(name) => Ok(env.lab.tool(name).ok_or_else(|| {
+            problem(format!("can't find {name}")).hint("install it, or mend terraform_binary or TG_TF_PATH")
+        })?),
+        None => {
+            which::which("tofu").or_else(|_| which::which("terraform")).or_else(|_| find(env, &["tofu", "terraform"]))
+        }
+    }
+}
+
+/// Each program that the Terraform phase runs.
+pub fn programs(env: &Environment) -> Vec<Result<PathBuf>> {
+    has_terragrunt(env).then(|| terragrunt(env)).into_iter().chain([binary(env)]).collect()
+}
+
+/// A wrapper may print lines of its own around Terraform's JSON. The JSON itself holds secrets, and is never shown.
+pub(super) fn only_json(stdout: String, binary: &Path) -> Result<String> {
+    let mut lines = stdout.lines().map(str::trim).filter(|line| !line.is_empty());
+    let first = lines.next().filter(|line| !line.starts_with('{'));
+    let last = lines.next_back().filter(|line| !line.ends_with('}') && !line.contains('"'));
+    let foreign = first.into_iter().chain(last).map(|line| line.split('{').next().unwrap_or_default().to_string());
+    let foreign: Vec<String> = foreign.collect();
+    if foreign.is_empty() {
+        return Ok(stdout);
+    }
+    let hint = "if it is a wrapper, name the real program in terraform.binary; \
+                in a workflow, give the step that sets it up terraform_wrapper: false, or tofu_wrapper: false";
+    Err(problem(format!("{} printed more than JSON", binary.display())).with(foreign).hint(hint).into())
+}
+
+fn find(env: &Environment, wanted: &[&str]) -> Result<PathBuf> {
     wanted.iter().find_map(|name| env.lab.tool(name)).ok_or_else(|| {
         let hint = "install Terraform or OpenTofu, or name the program in terraform.binary";
         problem(format!("can't find {}", wanted.join(" or "))).hint(hint).into()
@@ -31,7 +84,7 @@ impl Dialect {
         binary(env).map(|binary| Self::of_program(&binary)).unwrap_or_default()
     }
 
-    fn of_program(binary: &Path) -> Self {
+    pub(super) fn of_program(binary: &Path) -> Self {
         let leads_to_tofu = binary.canonicalize().is_ok_and(|real| files::name_of(&real).contains("tofu"));
         if files::name_of(binary).contains("terraform") && !leads_to_tofu { Self::Terraform } else { Self::OpenTofu }
     }
@@ -40,7 +93,12 @@ impl Dialect {
 /// Judges the first line of `-version`.
 pub fn judge_version(line: &str) -> (Verdict, Problem) {
     let judge = |(name, floor): (&str, (u32, u32))| {
-        let mut numbers = line.strip_prefix(name)?.strip_prefix(" v")?.split('.').map(|number| number.parse().ok());
+        let mut numbers = line
+            .strip_prefix(name)?
+            .trim_start_matches(" version")
+            .strip_prefix(" v")?
+            .split('.')
+            .map(|number| number.parse().ok());
         if (numbers.next()??, numbers.next()??) >= floor {
             return Some((Verdict::Ok, problem(line)));
         }
@@ -63,11 +121,25 @@ mod tests {
             ("Terraform v2.0.0-rc1", Verdict::Ok),
             ("OpenTofu v1.10.7", Verdict::Failed),
             ("OpenTofu v1.11.0", Verdict::Ok),
-            ("terragrunt version v0.99.1", Verdict::Skipped),
+            ("terragrunt version v0.99.1", Verdict::Failed),
+            ("terragrunt version v1.0.6", Verdict::Ok),
+            ("terragrunt version latest", Verdict::Skipped),
             ("Terraform vnext", Verdict::Skipped),
         ];
         for (line, verdict) in table {
             assert_eq!(judge_version(line).0, verdict, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_wrappers_lines_are_shown_and_the_json_is_not() {
+        let said = |stdout: &str| {
+            only_json(stdout.into(), Path::new("tf")).map_err(|error| error.problems[0].details.join("|"))
+        };
+        assert_eq!(said("[command]tf show\n{\"a\":1}\n::debug::0\n").unwrap_err(), "[command]tf show|::debug::0");
+        assert_eq!(said("12:00 tf: {\"secret\":1}\n").unwrap_err(), "12:00 tf: ");
+        for whole_or_cut in ["", "{\n  \"a\": 1\n}\n", "{\n  \"secret\": \"cu"] {
+            assert_eq!(said(whole_or_cut).unwrap(), whole_or_cut);
         }
     }
 
