@@ -183,13 +183,14 @@ fn clean(settings: &mut Value) {
     if settings.is_null() {
         *settings = Map::new().into();
     }
-    let vars = settings.get_mut("vars").map(Value::take);
+    let stacks = settings["stacks"].as_object().into_iter().flat_map(Map::keys);
+    let places = stacks.map(|stack| pointer(&["stacks".into(), stack.clone(), "vars".into()])).chain(["/vars".into()]);
+    let vars: Vec<_> =
+        places.filter_map(|place| Some((settings.pointer(&place)?.as_object()?.clone(), place))).collect();
     drop_nulls(settings);
-    if let Some(mut vars) = vars.filter(|vars| !vars.is_null()) {
-        if let Some(vars) = vars.as_object_mut() {
-            vars.retain(|_, value| !value.is_null());
-        }
-        settings["vars"] = vars;
+    for (mut vars, place) in vars {
+        vars.retain(|_, value| !value.is_null());
+        *settings.pointer_mut(&place).expect("a map is never dropped") = vars.into();
     }
     if let Some(Value::String(kind)) = settings.pointer_mut("/platform/kind") {
         kind.make_ascii_lowercase();

@@ -2,7 +2,7 @@
 
 use super::evidence;
 use crate::desired::Desired;
-use crate::error::{Result, gather, problem};
+use crate::error::{Result, fail_on, gather, problem};
 use crate::event::Problem;
 use crate::plan::{Purpose, guards, missing};
 use crate::request::Scope;
@@ -30,6 +30,7 @@ pub async fn plan(session: &Session<'_>) -> Result<OfflinePlan> {
     let mut unchecked = Vec::new();
     for stack in &env.stacks {
         results.push(stacks.run(&stack.name).root.check_syntax().await);
+        results.push(fail_on(stacks.run(&stack.name).root.stray_vars()));
         let why_not = match plan_one(&mut stacks, &stack.name).await {
             Ok(Some(why_not)) => why_not,
             planned => {

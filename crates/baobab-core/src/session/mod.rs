@@ -233,6 +233,7 @@ impl<'a> Session<'a> {
         let secrets = self.secrets.for_terraform(&self.env, &self.runner).await?;
         let root = Root::new(&self.env, stack, &self.runner, secrets, vars)?;
         root.hide_assigned_secrets();
+        root.write_own_vars()?;
         Ok(if self.held.is_some() { root } else { root.with_home(&self.runner.scratch) })
     }
 }

@@ -1,7 +1,7 @@
 //! How values reach a root's variables, and which are still unset.
 //!
-//! `TF_VAR_*` loses to a tfvars file and `-var-file` wins, so the settings' `vars` go by the first and a
-//! stack's `inputs` by the second.
+//! `TF_VAR_*` loses to a tfvars file and `-var-file` wins, so the environment's `vars` go by the first, and a
+//! stack's own `vars` and its `inputs` by the second.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use super::{Root, Source, source};
 use crate::config::Stack;
 use crate::error::{Result, problem};
 use crate::event::Problem;
-use crate::files;
+use crate::{files, names};
 
 /// Values from other stacks' outputs.
 pub type Inputs = BTreeMap<String, Value>;
@@ -86,9 +86,20 @@ impl Root<'_> {
         defaults.filter_map(spell).collect()
     }
 
+    fn own_vars_file(&self) -> Option<PathBuf> {
+        let name = format!("{}.vars.tfvars.json", self.stack.name);
+        (!self.stack.vars.is_empty()).then(|| self.runner.scratch.join(name))
+    }
+
+    /// Writes the file that holds the stack's own `vars`.
+    pub fn write_own_vars(&self) -> Result<()> {
+        self.own_vars_file().map_or(Ok(()), |file| files::write_private(&file, serde_json::to_vec(&self.stack.vars)?))
+    }
+
     /// `-var-file` arguments. The inputs' file is written in `folder`.
     pub(super) fn variable_args(&self, inputs: &Inputs, folder: &Path) -> Result<Vec<String>> {
         let mut var_files = self.stack.var_files.clone();
+        var_files.extend(self.own_vars_file());
         if !inputs.is_empty() {
             let file = folder.join("inputs.tfvars.json");
             files::write_private(&file, serde_json::to_vec(inputs)?)?;
@@ -99,8 +110,26 @@ impl Root<'_> {
 
     /// `-var-file` arguments for a subcommand that takes no variables but those that open the root.
     pub(super) fn early_variable_args(&self) -> Vec<String> {
-        let wanted = self.stack.var_files.iter().filter(|file| self.source.reads_variables_early && file.exists());
+        let all = self.stack.var_files.iter().cloned().chain(self.own_vars_file());
+        let wanted = all.filter(|file| self.source.reads_variables_early && file.exists());
         wanted.map(|file| format!("-var-file={}", file.display())).collect()
+    }
+
+    /// The stack's own `vars` that could have no effect. Terraform would only warn, in its log.
+    pub fn stray_vars(&self) -> Vec<Problem> {
+        let (stack, declared) = (&self.stack.name, &self.source.variables);
+        let stray = |name: &String| {
+            let wrong = if self.stack.inputs.contains_key(name) {
+                problem(format!("the stack {stack} has {name} in both vars and inputs")).hint("take it out of one")
+            } else if !declared.contains_key(name) && self.source.unread.is_empty() {
+                let undeclared = format!("the stack {stack} sets {name}, which {} doesn't declare", self.place());
+                problem(undeclared).hint(names::suggestion(name, declared.keys()))
+            } else {
+                return None;
+            };
+            Some(wrong.at(self.env.layers.place(&["stacks", stack, "vars", name])))
+        };
+        self.stack.vars.keys().filter_map(stray).collect()
     }
 
     /// What to copy and set before this stack can be planned.
@@ -113,6 +142,7 @@ impl Root<'_> {
                     .hint("make it, or take it out of var_files")
             })
             .collect();
+        problems.extend(self.stray_vars());
         // The provider would pass over a missing file in silence, and then distrust the node.
         if let Some(file) = self.env.platform.ca_file.as_ref().filter(|file| !file.is_file()) {
             let missing = problem(format!("the CA file {} doesn't exist", show(file)));
@@ -123,6 +153,7 @@ impl Root<'_> {
         let is_set = |name: &str| {
             assigned.contains_key(name)
                 || self.vars.contains_key(name)
+                || self.stack.vars.contains_key(name)
                 || self.stack.inputs.contains_key(name)
                 || self.in_environment(name)
         };
@@ -154,7 +185,7 @@ impl Root<'_> {
     pub fn shadowed(&self) -> Vec<Problem> {
         let assigned = Source::assigned(self.stack).unwrap_or_default();
         let mut warnings = Vec::new();
-        for name in self.vars.keys() {
+        for name in self.vars.keys().filter(|name| !self.stack.vars.contains_key(*name)) {
             let by = assigned.get(name).map(|(_, file)| self.env.lab.show(file));
             if let Some(by) =
                 by.or_else(|| self.in_environment(name).then(|| format!("TF_VAR_{name} in the environment")))

@@ -44,7 +44,7 @@ const CARELESS_TASKS: &str = r#"    - name: Print them
         msg: "ansible saw {{ vault_token }} {{ lookup('env', 'SERVICE_KEY') }} {{ lookup('env', 'OTHER') }}"
     - name: Fail with them
       ansible.builtin.fail:
-        msg: "ansible failed with {{ vault_token }} {{ lookup('env', 'BAOBAB_VAULT_PASSWORD') }}"
+        msg: "ansible failed with {{ vault_token }} {{ lookup('env', 'BAOBAB_VAULT_PASSWORD_0') }}"
       when: inventory_hostname == 'app1' and fails is defined
 "#;
 
@@ -178,4 +178,30 @@ fn a_secret_that_cannot_be_had_is_named_before_any_change() {
         .lacks("half-a-secret")
         .says("the secret TF_VAR_token comes from vault_tokn");
     assert!(!lab.exists(Lab::STATE));
+}
+
+#[test]
+fn a_stacks_own_vars_reach_it_alone_and_beat_every_file() {
+    let lab = Lab::empty();
+    let root = "variable \"site\" {}\nvariable \"racks\" {\n  type = any\n  default = []\n}\n\
+                output \"got\" {\n  value = jsonencode([var.site, var.racks])\n}\n";
+    lab.write("baobab.yml", "").write("site/main.tf", root).write("site/terraform.tfvars", "site = \"file\"\n");
+    lab.write("playbooks/site.yml", "- hosts: localhost\n  gather_facts: false\n").write(
+        Lab::SETTINGS,
+        "vars: { racks: [shared] }\nstacks:\n  south: { dir: site, hosts: false, backend: { path: s.tfstate } }\n  \
+         north:\n    dir: site\n    hosts: false\n    backend: { path: n.tfstate }\n    \
+         vars: { site: \"${north}\", racks: [1, null] }\n",
+    );
+    lab.baobab("up lab --yes").ok();
+    lab.baobab("tf lab --stack north -- output -raw got").ok().says(r#"["${north}",[1,null]]"#);
+    lab.baobab("tf lab --stack south -- output -raw got").ok().says(r#"["file",["shared"]]"#);
+
+    lab.baobab("plan lab --out next").ok();
+    lab.edit(Lab::SETTINGS, "${north}", "east");
+    lab.baobab("up lab --plan next").exits(3).says("environment.yml has changed");
+    lab.edit(Lab::SETTINGS, "site: \"", "sitte: \"");
+    for command in ["validate lab", "up lab --yes"] {
+        let run = lab.baobab(command).exits(1).says("the stack north sets sitte, which site doesn't declare");
+        run.says("environment.yml:8").says("did you mean site?");
+    }
 }

@@ -42,7 +42,10 @@ pub fn endpoint(env: &Environment) -> Option<Value> {
     let in_files = || env.stacks.iter().find_map(|stack| Some(Source::assigned(stack)?.remove("proxmox_endpoint")?.0));
     let in_environment = |name: &str| std::env::var(name).ok().map(Value::from);
     let variable = || {
-        in_files()
+        env.stacks
+            .iter()
+            .find_map(|stack| stack.vars.get("proxmox_endpoint").cloned())
+            .or_else(in_files)
             .or_else(|| in_environment("TF_VAR_proxmox_endpoint"))
             .or_else(|| env.vars.get("proxmox_endpoint").cloned())
     };
