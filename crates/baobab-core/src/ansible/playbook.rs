@@ -98,7 +98,7 @@ impl Ansible<'_> {
             survey.hosts.keys().map(|name| (name.clone(), ssh.options_for_ansible(Some(name)).into())).collect();
         let staged: BTreeMap<_, _> = run.view.and_then(|view| view.copy.clone()).into_iter().collect();
         json!({
-            "hosts": hosts, "others": ssh.options_for_ansible(None), "sockets": ssh.sockets(),
+            "hosts": hosts, "others": ssh.options_for_ansible(None), "sockets": ssh.private_folder(),
             "defaults": survey.ssh_defaults, "tripwire": TRIPWIRE, "staged": staged, "failed": run.failed,
         })
     }
@@ -108,11 +108,13 @@ impl Ansible<'_> {
             fs_err::write(folder.join(name), text)?;
             Result::Ok(folder.join(name))
         };
-        fs_err::create_dir(folder.join("callback"))?;
+        // Ansible takes this folder's whole path for a glob, which the lab's may not survive.
+        let plugins = ssh.private_folder().join("callback");
+        fs_err::create_dir_all(&plugins)?;
         for (name, text) in CALLBACK_PLUGINS {
-            write(&format!("callback/{name}"), text)?;
+            fs_err::write(plugins.join(name), text)?;
         }
-        let callbacks = self.search_path(&folder.join("callback"), survey, "DEFAULT_CALLBACK_PLUGIN_PATH");
+        let callbacks = self.search_path(&plugins, survey, "DEFAULT_CALLBACK_PLUGIN_PATH");
         let mut cmd = self.cmd().env("ANSIBLE_CALLBACK_PLUGINS", callbacks).env("ANSIBLE_HOST_KEY_CHECKING", "1");
         cmd = cmd.env("BAOBAB_CONNECT", write("connect.json", &self.connections(run, survey, ssh).to_string())?);
         cmd = cmd.env("BAOBAB_ANSWERS", serde_json::to_string(&run.answers)?);

@@ -10,14 +10,13 @@ use regex::bytes::{Regex, RegexSet};
 use crate::files;
 
 /// Patterns that both Python and Rust read, for variables and for files.
-pub const MENTIONS: [(&str, &str); 7] = [
+pub const MENTIONS: [(&str, &str); 6] = [
     ("hostvars", r"hostvars"),
     ("records", r"baobab_dns_records|baobab_dns\W+zones|/[^/\n]*\.zone\b"),
     ("roles", r"include_role|import_role|(?:^|\n)[^#\n]*roles/"),
     ("lab", r"\.\./|/\.\.|inventory_dir|playbook_dir *\||(?:^|\n)[^#\n]*(?:group|host)_vars/"),
     ("vault", r"\$ANSIBLE_VAULT;"),
     ("peers", r"play_hosts|play_batch|run_once|ansible_limit"),
-    ("learns", r"set_fact|register:|include_vars|_facts:|\bsetup:"),
 ];
 /// Between the bracket and the name stand quotes, doubled or escaped, and line breaks, escaped or not.
 pub const LOOKUP: &str = r#"\b(?:lookup|query|q)(?:\s|\\[nt])*\((?:\s|\\[nt]|[\\"'])*([\w.]+)"#;
@@ -113,7 +112,8 @@ impl Tree {
     fn add(&mut self, path: PathBuf) {
         let Ok(about) = path.metadata() else { return };
         if !about.is_file() {
-            if path.iter().any(|name| name == "files") && files::entries(&path).is_empty() {
+            let is_copied = path.ancestors().skip(1).any(|folder| folder.ends_with("files"));
+            if is_copied && files::entries(&path).is_empty() {
                 self.modes.insert(path, 0);
             }
             return;

@@ -24,9 +24,8 @@ fn of(plays: &[&Play], inputs: &BTreeMap<String, HostInputs>) -> Vec<Tie> {
         hosts.iter().find(|host| inputs.get(*host).is_some_and(|inputs| inputs.mentions.contains(what))).cloned()
     };
     let all: BTreeSet<String> = plays.iter().flat_map(|play| play.hosts.iter().cloned()).collect();
-    // Ansible has facts and registered results only of the hosts that it runs on.
-    let learns = plays.iter().any(|play| play.facts.is_some()) || mentioning(&all, "learns").is_some();
-    if let Some(reader) = mentioning(&all, "hostvars").filter(|_| learns) {
+    // Ansible has facts and registered results only of the hosts that it runs on, and any module may set a fact.
+    if let Some(reader) = mentioning(&all, "hostvars") {
         return vec![Tie { hosts: all, why: format!("{reader} may read other hosts' facts") }];
     }
     if let Some(sender) = mentioning(&all, "delegates") {
@@ -68,8 +67,7 @@ mod tests {
             ("b", &["peers"][..], "b c"),
             ("a", &["peers"], "b"),
             ("d", &["peers"], ""),
-            ("d", &["hostvars"], ""),
-            ("d", &["hostvars", "learns"], "b c d e"),
+            ("d", &["hostvars"], "b c d e"),
             ("d", &["delegates"], "b c d e"),
         ];
         for (host, mentions, brought) in table {

@@ -32,6 +32,9 @@ pub fn problems(desired: &Desired, session: &Session<'_>, scope: &Scope) -> Vec<
     problems.extend(playbook_problems(desired, session));
     problems.extend(leak(desired, session));
     left_to_the_run(desired, env).into_iter().for_each(|note| session.reporter.note(note));
+    if let Some(absent) = plays::sources_to_come(env).filter(|_| desired.hosts.partial) {
+        session.reporter.warn(absent);
+    }
     // Hosts that are still unknown may yet fill a gap, and a file that can't be read only seems to leave one.
     if !desired.hosts.partial && desired.survey.problems(env).is_empty() {
         problems.extend(desired.zones.gaps.iter().cloned());

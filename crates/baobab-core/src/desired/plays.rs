@@ -86,6 +86,13 @@ fn lacking_sources(env: &Environment) -> Vec<&PathBuf> {
     env.sources.iter().filter(|source| all_lack || !(source.exists() || is_written(source))).collect()
 }
 
+/// Before an apply these are no errors, since Terraform may write an inventory.
+pub(super) fn sources_to_come(env: &Environment) -> Option<Problem> {
+    let lacking: Vec<String> = lacking_sources(env).into_iter().map(|source| env.lab.show(source)).collect();
+    let absent = problem(format!("there is no inventory at {} yet", names::list(&lacking)));
+    (!lacking.is_empty()).then(|| absent.hint("unless Terraform writes it, the run stops after the apply"))
+}
+
 fn missing_inventory(desired: &Desired, env: &Environment) -> Vec<Problem> {
     let key = if env.sources.len() > 1 { "inventory.sources" } else { "inventory.dir" };
     let lacking = |source: &PathBuf| {

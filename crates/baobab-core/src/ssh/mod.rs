@@ -131,7 +131,8 @@ impl<'a> Ssh<'a> {
         options.into_iter().flat_map(|option| ["-o".into(), option]).collect()
     }
 
-    pub fn sockets(&self) -> &Path {
+    /// It holds the sockets, and its path is short and plain.
+    pub fn private_folder(&self) -> &Path {
         self.sockets.path()
     }
 
@@ -140,7 +141,7 @@ impl<'a> Ssh<'a> {
     fn socket(&self, host: &str, connection: &Connection) -> String {
         let way = [host, connection.host.as_deref().unwrap_or(host)].into_iter().chain(connection.arguments());
         let digest = files::digest(way.collect::<Vec<_>>().join(" "));
-        format!("{}/{}-%C", self.sockets().display(), &digest[..12])
+        format!("{}/{}-%C", self.private_folder().display(), &digest[..12])
     }
 
     /// What goes ahead of the user's `ssh_args`. `host` is None for hosts that are not in the inventory.
@@ -212,7 +213,8 @@ impl<'a> Ssh<'a> {
                 .arg("host")
                 .limit(Duration::from_secs(2))
         };
-        let commands: Vec<Cmd> = files::entries(self.sockets.path()).into_iter().map(exit).collect();
+        let commands: Vec<Cmd> =
+            files::entries(self.sockets.path()).into_iter().filter(|entry| !entry.is_dir()).map(exit).collect();
         join_all(commands.iter().map(|cmd| runner.capture(cmd))).await;
     }
 

@@ -93,7 +93,10 @@ fn a_role_that_can_reach_further_depends_on_all_that_it_might_reach() {
     let lab = converged(|lab| {
         lab.write(WEB, reaching).write("playbooks/roles/other/tasks/main.yml", "- debug:\n").write("shared.txt", "a\n");
     });
-    assert_eq!(taken_after(&lab, "shared.txt", "b\n"), ["app1: a file of the lab changed"]);
+    assert_eq!(
+        taken_after(&lab, "shared.txt", "b\n"),
+        ["dns1: app1 may read other hosts' facts", "app1: a file of the lab, the file shared.txt changed"]
+    );
     for (file, text, reason) in [
         (&*format!("{INVENTORY}/host_vars/dns1.yml"), "a: 1\n", "a host's variables"),
         ("playbooks/roles/other/tasks/main.yml", "- debug:\n", "a role that it may include"),
@@ -124,4 +127,36 @@ fn a_failed_limited_tagged_or_check_run_never_makes_a_host_current() {
     assert!(is_due());
     lab.remove("../home/broken").baobab("deploy lab --changed").ok();
     assert_eq!(taken(&lab), [""; 0]);
+}
+
+#[test]
+fn a_files_mode_and_a_file_that_a_task_read_outside_the_lab_are_inputs() {
+    let lab = converged(|lab| {
+        lab.write("../home/motd", "old\n").write("playbooks/roles/web/files/run", "true\n");
+        lab.write(WEB, "- debug: { msg: \"{{ lookup('file', '~/motd') }}\" }\n");
+    });
+    assert_eq!(taken(&lab), [""; 0]);
+    let found = taken_after(&lab, "../home/motd", "new\n");
+    assert!(matches!(&found[..], [line] if line.starts_with("app1: the file") && line.contains("motd")), "{found:?}");
+    lab.sh("chmod +x playbooks/roles/web/files/run").ok();
+    assert_eq!(taken(&lab), ["app1: the role web changed"]);
+}
+
+#[test]
+fn hosts_that_a_play_counts_run_together_unless_a_limit_parts_them() {
+    let lab = converged(|lab| {
+        lab.edit(
+            SITE,
+            "site {{ inventory_hostname }}",
+            "{{ inventory_hostname }} of {{ ansible_play_hosts | length }}",
+        );
+    });
+    lab.write(&format!("{INVENTORY}/host_vars/app1.yml"), "a: 1\n");
+    lab.baobab("up lab --changed").ok().says("dns1: taken, since the play for baobab_hosts may depend on which hosts");
+    assert_eq!(lab.ran(), ["app1 of 2", "dns1 of 2"]);
+    lab.baobab("rebuild lab app1 --yes --allow-destroy app1").ok().says("site also runs on dns1");
+    assert_eq!(lab.ran(), ["app1 of 2", "dns1 of 2"]);
+    lab.baobab("plan lab --limit app1")
+        .ok()
+        .says("--limit leaves out dns1, so the result may differ from a full run's");
 }

@@ -176,3 +176,57 @@ fn a_hosts_own_connection_variables_serve_the_wait_mitogen_and_ssh() {
     assert_eq!(lab.call("ssh lab inner -- 'cat; exit 7'").stdin("typed").run().exits(7).stdout, "typed");
     lab.baobab("ssh lab iner").exits(1).says("did you mean inner?");
 }
+
+#[test]
+fn two_hosts_at_one_address_never_share_a_connection_whoever_names_the_socket() {
+    let lab = ssh_lab(&[]);
+    lab.remove("playbooks/bootstrap.yml").edit("playbooks/site.yml", "baobab_hosts", "all\n  serial: 1");
+    lab.edit("playbooks/site.yml", "echo site", "echo $PLACE");
+    let at = |ip: &str, place: &str| {
+        lab.script(&format!("../{place}"), &format!(r#"exec "$(command -v sshd)" -i -f ../{ip}.conf"#));
+        drop(sshd(&lab, ip, "ed25519", &format!("SetEnv HOME={} PLACE={place}", lab.home.display())));
+        format!(
+            "ansible_host=inner.lan ansible_ssh_private_key_file=~/id ansible_ssh_common_args=-oProxyCommand=../{place}"
+        )
+    };
+    lab.write(
+        "environments/lab/inventory/manual",
+        format!("a {}\nb {}\n", at("10.99.0.1", "north"), at("10.99.0.2", "south")),
+    );
+    let master = "-o ControlMaster=auto -o ControlPersist=60s";
+    for shared in ["control_path = ~/one".into(), format!("ssh_args = {master} -S ~/one")] {
+        lab.write("ansible.cfg", format!("[ssh_connection]\n{shared}\n")).baobab("up lab --yes").ok();
+        assert_eq!(lab.ran(), ["north a", "south b"], "{shared}");
+    }
+    assert!(!lab.exists("../home/one"));
+}
+
+#[test]
+fn the_wait_takes_the_way_that_a_roles_defaults_give() {
+    let lab = ssh_lab(&[("inner", "10.99.7.7")]);
+    lab.remove("playbooks/bootstrap.yml").append("playbooks/site.yml", "  roles: [way]\n");
+    drop(sshd(&lab, "10.99.0.1", "ed25519", ""));
+    lab.script("../gate", r#"exec "$(command -v sshd)" -i -f ../10.99.0.1.conf"#);
+    lab.write("playbooks/roles/way/defaults/main.yml", "ansible_ssh_common_args: -o ProxyCommand=../gate\n");
+    lab.baobab("up lab --yes").ok().says("inner: ready");
+    assert_eq!(lab.ran(), ["site inner"]);
+    assert!(is_pinned(&lab, "inner", "10.99.0.1"));
+    lab.baobab("ssh lab inner -- true").ok();
+}
+
+#[test]
+fn the_named_key_gets_in_when_the_agent_holds_more_keys_than_sshd_will_try() {
+    let mut lab = ssh_lab(&[("one", "10.99.0.1")]);
+    lab.set_env("SSH_AUTH_SOCK", lab.path("../agent"));
+    lab.remove("playbooks/bootstrap.yml");
+    let mut agent = lab.program("ssh-agent -D -a ../agent").spawn();
+    agent.wait_until("the agent listens", || lab.exists("../agent"));
+    for key in ["k1", "k2", "k3"] {
+        keygen(&lab, "ed25519", key);
+        lab.sh(&format!("ssh-add ../{key}")).ok();
+    }
+    let _server = sshd(&lab, "10.99.0.1", "ed25519", "MaxAuthTries 2");
+    lab.baobab("up lab --yes").ok();
+    assert_eq!(lab.ran(), ["site one"]);
+    assert_eq!(lab.baobab("ssh lab one -- echo in").ok().stdout, "in\n");
+}

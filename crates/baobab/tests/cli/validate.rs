@@ -161,3 +161,30 @@ fn validate_asks_for_no_secret_says_what_it_could_not_check_and_warns_of_shadowe
     lab.baobab("validate lab").ok().says("was not planned").says("Vault");
     assert!(!lab.exists("asked"));
 }
+
+#[test]
+fn validate_starts_no_program_of_the_labs_and_still_finds_the_other_mistakes() {
+    let lab = Lab::quick();
+    let inventory = r#"echo '{"all": {"hosts": ["nas"]}, "_meta": {"hostvars": {}}}'"#;
+    lab.script("environments/lab/inventory/cloud.sh", &format!("echo inventory >> $HOME/ran; {inventory}"));
+    lab.script("password", "echo password >> $HOME/ran; echo right");
+    lab.append(
+        SITE,
+        "- hosts: \"{{ lookup('pipe', 'echo lookup >> $HOME/ran; echo nas') }}\"\n  gather_facts: false\n",
+    );
+    encrypt(&lab, "environments/lab/inventory/group_vars/all.yml");
+    lab.write("ansible.cfg", "[defaults]\nvault_password_file = password\n");
+
+    let run = lab.baobab("validate lab").ok().says("not all checked").says("the Vault files were not opened");
+    run.says("the dynamic inventory environments/lab/inventory/cloud.sh was not run")
+        .says("the lookup pipe was not run");
+    lab.append("playbooks/bootstrap.yml", "  roles: [absent]\n");
+    reports(lab.json("validate lab"), &[("needs a role that is missing", "playbooks/bootstrap.yml")]);
+    assert_eq!(lab.ran(), [""; 0]);
+
+    lab.recording_playbook("bootstrap").baobab("plan lab").ok();
+    let mut started = lab.ran();
+    started.dedup();
+    assert_eq!(started, ["inventory", "lookup", "password"]);
+    lab.remove("password").baobab("validate lab").ok().says("not all checked");
+}
