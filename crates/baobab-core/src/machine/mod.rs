@@ -1,5 +1,6 @@
 //! A VM, a container or a sandbox host: what it is known by, and what a change does to it. Pure.
 
+mod joins;
 mod naming;
 pub mod needs;
 pub mod proxmox;
@@ -10,6 +11,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+pub use joins::{Join, Misjoin};
 pub use naming::Roll;
 pub use needs::Needs;
 
@@ -23,6 +25,7 @@ static KEY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"\[("(?:[^"\\]|\\.)*
 
 #[derive(Debug, Clone, Default)]
 pub struct Machine {
+    pub address: String,
     /// What it may be known by, the surest first: its name attribute, then its keys from the innermost.
     pub names: Vec<String>,
     pub vm_id: Option<String>,
@@ -94,10 +97,15 @@ impl Machine {
         let memory =
             known("/memory/0/dedicated").and_then(Value::as_f64).map(|mebibytes| format!("{} GiB", mebibytes / 1024.0));
         Self {
+            address: address.into(),
             names: attribute.into_iter().chain(keys_in(address)).collect(),
             vm_id: known("/vm_id").map(Value::to_string),
             size: cores.zip(memory).map(|(cores, memory)| format!("{cores}, {memory}")),
             ..Self::default()
         }
+    }
+
+    pub fn own_name(&self) -> Option<&str> {
+        self.names.first().map(String::as_str)
     }
 }

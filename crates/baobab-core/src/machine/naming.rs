@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use super::Machine;
+use super::{Join, Machine, Misjoin, joins};
 use crate::fleet::{Host, Reading};
 
 /// The hosts at one moment.
@@ -15,6 +15,7 @@ pub struct Roll {
     /// (stack, an entry's key in its output) → the host.
     keys: BTreeMap<(String, String), String>,
     hosts: BTreeMap<String, Entry>,
+    joins: Vec<Join>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -51,6 +52,10 @@ impl Roll {
         }
     }
 
+    pub fn set_joins(&mut self, joins: Vec<Join>) {
+        self.joins = joins;
+    }
+
     fn best_match(&self, stack: &str, machine: &Machine) -> Option<(Doubt, &str)> {
         let matches = machine.names.iter().enumerate().filter_map(|(name_rank, name)| {
             let by_key = || self.hosts.get_key_value(self.keys.get(&(stack.into(), name.clone()))?);
@@ -64,22 +69,32 @@ impl Roll {
         matches.min()
     }
 
-    /// Gives each machine, with its stack, its host. A host goes only to the machines that match it most surely;
-    /// any other goes by its own name, unless that is a host's.
-    pub fn name(&self, machines: Vec<(&str, &mut Machine)>) {
+    /// Each machine's host by names alone. A host goes only to the machines that match it most surely.
+    fn by_names(&self, machines: &[(&str, &Machine)]) -> Vec<Option<&str>> {
         let matches: Vec<_> = machines.iter().map(|(stack, machine)| self.best_match(stack, machine)).collect();
         let mut surest: BTreeMap<&str, Doubt> = BTreeMap::new();
         for (doubt, host) in matches.iter().flatten() {
             surest.entry(host).and_modify(|best| *best = (*doubt).min(*best)).or_insert(*doubt);
         }
-        for ((_, machine), found) in machines.into_iter().zip(matches) {
-            let host = found.filter(|(doubt, host)| surest[host] == *doubt).map(|(_, host)| host);
+        let if_surest = |(doubt, host)| (surest[host] == doubt).then_some(host);
+        matches.into_iter().map(|found| found.and_then(if_surest)).collect()
+    }
+
+    /// Gives each machine, with its stack, its host. Any other goes by its own name, unless that is a host's.
+    /// Returns the joins that were passed over for contradicting something.
+    pub fn name(&self, machines: Vec<(&str, &mut Machine)>) -> Vec<Misjoin> {
+        let seen: Vec<(&str, &Machine)> = machines.iter().map(|(stack, machine)| (*stack, &**machine)).collect();
+        let mut hosts = self.by_names(&seen);
+        let known = self.joins.iter().filter_map(|join| Some((join, self.hosts.get(&join.host)?.vm_id.as_deref())));
+        let misjoins = joins::apply(known, &seen, &mut hosts);
+        for ((_, machine), host) in machines.into_iter().zip(hosts) {
             let own = machine.names.first().filter(|name| !self.hosts.contains_key(*name));
             let entry = host.map(|host| &self.hosts[host]);
             machine.host = host.map(String::from).or(own.cloned());
             machine.is_listed = entry.is_some_and(|entry| entry.stack.is_some());
             machine.ip = entry.and_then(|entry| entry.ip);
         }
+        misjoins
     }
 }
 

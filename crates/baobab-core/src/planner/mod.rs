@@ -15,6 +15,7 @@ pub mod rebuild;
 mod round;
 pub mod saved;
 pub mod snapshots;
+mod unmatched;
 
 use std::collections::BTreeSet;
 
@@ -110,8 +111,9 @@ fn asking(scope: &Scope) -> Asking<'_> {
 pub async fn draw(stacks: &mut Stacks<'_>, scope: &Scope) -> Result<Desired> {
     let mut hosts = hosts::gather(stacks)?;
     let printed = printed::read(stacks).map_err(|wrong| hosts.problems.push(wrong)).unwrap_or_default();
-    let desired = Desired::of(stacks.session, hosts, printed, stacks.public_key.as_deref(), asking(scope)).await?;
+    let mut desired = Desired::of(stacks.session, hosts, printed, stacks.public_key.as_deref(), asking(scope)).await?;
     hosts::name_machines(stacks, desired.survey.hosts.keys())?;
+    desired.hosts.problems.extend(hosts::misjoined(stacks));
     Ok(desired)
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::power::{self, Power};
-use super::{evidence, fit, notes, snapshots};
+use super::{evidence, fit, notes, snapshots, unmatched};
 use crate::config::{Hook, Stage};
 use crate::configure::preview::Outlook;
 use crate::configure::{Circumstances, HostSelection};
@@ -85,6 +85,7 @@ impl Round {
         });
         shown.notes.extend(notes::adoptions(session, desired, scope, &(&changing.fresh | &changing.renamed)));
         shown.notes.extend(notes::untold_machines(&applies, desired, stacks.hosts_with_machines()));
+        shown.notes.extend(unmatched::notes(stacks, desired));
         shown.notes.extend(selection.reasons());
         if env.dns.is_none() {
             shown.notes.push(problem("DNS is skipped: the settings have no dns key"));

@@ -15,7 +15,7 @@ use crate::plan::{DeleteSnapshot, Guest, Plan, Purpose, Rollback, Step, TakeSnap
 use crate::platform::{self, AUTOMATIC, Platform};
 use crate::request::Scope;
 use crate::session::Session;
-use crate::stacks::Stacks;
+use crate::stacks::{Stacks, hosts};
 
 /// Some hosts' guests.
 pub struct Targets<'a> {
@@ -40,6 +40,10 @@ impl<'a> Targets<'a> {
         let unknown = named.iter().filter(|host| !fleet.contains_key(host.as_str()));
         let hint = |host: &str| names::suggestion(host, fleet.keys().map(|name| &**name));
         fail_on(unknown.map(|host| problem(format!("{} has no host {host}", env.name)).hint(hint(host))).collect())?;
+        let joins = hosts::joins(env);
+        let crossed = joins.iter().filter(|join| join.guest != join.host && fleet.contains_key(join.guest.as_str()));
+        let crossed = crossed.map(|join| problem(format!("{} is joined to the guest of {}", join.host, join.guest)));
+        fail_on(crossed.map(|crossed| crossed.hint("correct hosts.guests")).collect())?;
         fleet.retain(|name, host| if named.is_empty() { host.managed } else { named.contains(&name.to_string()) });
         let targets = Self::among(session, fleet, |_| env.generate || !named.is_empty()).await?;
         if targets.guests.is_empty() {
@@ -146,23 +150,32 @@ impl<'a> Targets<'a> {
     /// The inventory may be older than the cluster, and an id may have gone to another guest since. A guest that
     /// doesn't bear its host's name is the host's only if a state says so.
     async fn strangers(&self) -> BTreeSet<String> {
+        let joined: BTreeSet<String> = hosts::joins(&self.session.env).into_iter().map(|join| join.host).collect();
         let is_doubtful = |(name, guest): &(&String, &Guest)| {
             self.session.env.platform.kind == PlatformKind::Proxmox
-                && !bears_name(guest, name, &self.fleet[name.as_str()])
+                && (joined.contains(*name) || !bears_name(guest, name, &self.fleet[name.as_str()]))
         };
         let mut doubtful: Vec<_> = self.guests.iter().filter(is_doubtful).collect();
         if !doubtful.is_empty()
             && let Ok(mut stacks) = Stacks::load(self.session, &[]).await
             && stacks.read_states(|_| true).await.is_ok()
+            && (joined.is_empty() || name_machines(&mut stacks).await.is_ok())
         {
             for machine in stacks.runs.iter_mut().flat_map(|run| run.old_machines()) {
-                doubtful.retain(|(_, guest)| {
-                    machine.vm_id.as_ref() != Some(&guest.id) || !machine.names.contains(&guest.name)
+                doubtful.retain(|(host, guest)| {
+                    let is_anothers = joined.contains(*host) && machine.host.as_ref() != Some(*host);
+                    is_anothers || machine.vm_id.as_ref() != Some(&guest.id) || !machine.names.contains(&guest.name)
                 });
             }
         }
         doubtful.into_iter().map(|(host, _)| host.clone()).collect()
     }
+}
+
+/// By all the hosts, since any of them can make a join void.
+async fn name_machines(stacks: &mut Stacks<'_>) -> Result<()> {
+    let desired = Desired::as_written(stacks.session, Asking::default()).await?;
+    hosts::name_machines(stacks, desired.survey.hosts.keys())
 }
 
 fn bears_name(guest: &Guest, name: &str, host: &Host) -> bool {

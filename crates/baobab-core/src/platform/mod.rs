@@ -3,7 +3,7 @@
 mod proxmox;
 mod sandbox;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use proxmox::share_cluster;
 
@@ -60,7 +60,8 @@ trait Driver {
     }
 }
 
-pub struct Platform<'a>(Box<dyn Driver + 'a>);
+/// The driver, and the guest that the settings join to each host.
+pub struct Platform<'a>(Box<dyn Driver + 'a>, BTreeMap<String, String>);
 
 /// The variables that may hold the API's token, the first counting most.
 pub fn token_variables(env: &Environment) -> Vec<&str> {
@@ -72,9 +73,10 @@ pub fn token_variables(env: &Environment) -> Vec<&str> {
 
 impl<'a> Platform<'a> {
     pub fn open(env: &Environment, runner: &'a Runner<'a>, token: Option<String>) -> Result<Self> {
+        let joined = env.stacks.iter().flat_map(|stack| &stack.hosts).flat_map(|shape| shape.guests.clone()).collect();
         match env.platform.kind {
-            PlatformKind::Sandbox => Ok(Self(Box::new(sandbox::Sandbox::new(&env.lab, runner)?))),
-            PlatformKind::Proxmox => Ok(Self(Box::new(proxmox::Proxmox::new(env, runner, token)?))),
+            PlatformKind::Sandbox => Ok(Self(Box::new(sandbox::Sandbox::new(&env.lab, runner)?), joined)),
+            PlatformKind::Proxmox => Ok(Self(Box::new(proxmox::Proxmox::new(env, runner, token)?), joined)),
             PlatformKind::None => Err(problem(format!("{} has no platform to ask", env.name))
                 .hint("set platform.kind to proxmox or sandbox")
                 .into()),
@@ -87,7 +89,8 @@ impl<'a> Platform<'a> {
 
     /// Those of `guests` that may be this host's. Names need not be unique, so there can be several.
     pub fn guests_of<'g>(&self, name: &str, host: &Host, guests: &'g [Guest]) -> Vec<&'g Guest> {
-        guests.iter().filter(|guest| self.0.is_guest_of(name, host, guest)).collect()
+        let names = || self.1.get(name).map(String::as_str).into_iter().chain([name]);
+        guests.iter().filter(|guest| names().any(|name| self.0.is_guest_of(name, host, guest))).collect()
     }
 
     /// Whether a guest that is none of the fleet's would be a stray beside it.

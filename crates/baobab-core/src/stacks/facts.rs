@@ -136,7 +136,11 @@ pub fn proofs<'s>(session: &Session<'_>, states: impl IntoIterator<Item = (&'s s
     for (stack, state) in states {
         for (host, record) in &journal.hosts {
             let Some(proof) = &record.half_made else { continue };
-            if proof.stack == stack && proof.state == state.id && !ssh::pin_file(&session.env, host).exists() {
+            let is_unreached = || {
+                !ssh::pin_file(&session.env, host).exists()
+                    && !super::hosts::is_joined_elsewhere(&session.env, stack, state, &proof.address, host)
+            };
+            if proof.stack == stack && proof.state == state.id && is_unreached() {
                 for identity in proof.refreshed.iter().chain([&proof.identity]) {
                     half_made.insert((proof.stack.clone(), proof.address.clone(), identity.clone()));
                 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::{StackRun, Stacks};
-use crate::error::Result;
-use crate::event::Action;
+use crate::config::Environment;
+use crate::error::{Result, problem};
+use crate::event::{Action, Problem};
 use crate::fleet::{self, Host, StackHosts};
-use crate::machine::{Machine, Roll};
+use crate::machine::{Join, Machine, Misjoin, Roll};
 use crate::terraform::{Changes, State};
 
 /// The hosts before and after the plans.
@@ -16,6 +17,7 @@ pub struct Rolls {
     after: Roll,
     /// The hosts that have a machine once the plans are applied.
     pub staying: BTreeSet<String>,
+    misjoins: Vec<Misjoin>,
 }
 
 impl Rolls {
@@ -50,8 +52,8 @@ pub fn gather(stacks: &Stacks<'_>) -> Result<StackHosts> {
 
         let mut reading = reading.unwrap_or_default();
         if keeps_old && is_own {
-            let is_unlisted = |name| !reading.hosts.iter().any(|(other, _)| other == name);
-            let old = written.fleet.iter().filter(|(name, host)| host.stack == run.name() && is_unlisted(*name));
+            let listed: BTreeSet<_> = reading.hosts.iter().map(|(name, _)| name).collect();
+            let old = written.fleet.iter().filter(|(name, host)| host.stack == run.name() && !listed.contains(name));
             hosts.extend(old.map(|(name, host)| (name.clone(), host.clone())));
         }
         hosts.append(&mut reading.hosts);
@@ -71,7 +73,13 @@ pub fn name_machines<'n>(stacks: &mut Stacks<'_>, surveyed: impl IntoIterator<It
     let session = stacks.session;
     let mut before = Roll::default();
     session.written()?.fleet.iter().for_each(|(name, host)| before.add_host(name, host));
-    surveyed.into_iter().filter(|_| !session.env.generate).for_each(|name| before.add_name(name));
+    let (joins, surveyed) = (joins(&session.env), surveyed.into_iter().collect::<BTreeSet<_>>());
+    if !session.env.generate {
+        surveyed.iter().for_each(|name| before.add_name(name));
+    }
+    // With a generated inventory, a join may also be for a hand-kept host beside it.
+    let is_own = |join: &&Join| !session.env.generate || surveyed.contains(&join.host);
+    joins.iter().filter(is_own).for_each(|join| before.add_name(&join.host));
     for run in &stacks.runs {
         let reading = run.state().and_then(|state| run.read(&state.outputs));
         reading.iter().for_each(|reading| before.add_reading(run.name(), reading));
@@ -80,11 +88,58 @@ pub fn name_machines<'n>(stacks: &mut Stacks<'_>, surveyed: impl IntoIterator<It
     for (run, changes) in stacks.changes() {
         run.read(&changes.outputs).iter().for_each(|reading| after.add_reading(run.name(), reading));
     }
+    let changing_hands = changing_hands(stacks);
+    let holds_now = |join: &&Join| !changing_hands.contains(&(join.stack.as_str(), join.guest.as_str()));
+    before.set_joins(joins.iter().filter(holds_now).cloned().collect());
+    after.set_joins(joins);
     before.name(stacks.runs.iter_mut().flat_map(|run| of_stack(run.name(), run.old_machines())).collect());
-    after.name(stacks.runs.iter_mut().flat_map(|run| of_stack(run.name(), run.new_machines())).collect());
+    let misjoins =
+        after.name(stacks.runs.iter_mut().flat_map(|run| of_stack(run.name(), run.new_machines())).collect());
     let staying = stacks.runs.iter().flat_map(staying_hosts).collect();
-    stacks.rolls = Rolls { before, after, staying };
+    stacks.rolls = Rolls { before, after, staying, misjoins };
     Ok(())
+}
+
+pub fn joins(env: &Environment) -> Vec<Join> {
+    let mut joins = Vec::new();
+    for stack in &env.stacks {
+        for (host, guest) in stack.hosts.iter().flat_map(|shape| &shape.guests) {
+            joins.push(Join { stack: stack.name.clone(), host: host.clone(), guest: guest.clone() });
+        }
+    }
+    joins
+}
+
+/// The stacks and addresses whose machine gives way to one of another name, or to none. A join to such an address
+/// may have been written for what comes, so it doesn't name what goes.
+fn changing_hands<'s>(stacks: &'s Stacks<'_>) -> BTreeSet<(&'s str, &'s str)> {
+    let mut found = BTreeSet::new();
+    for (run, changes) in stacks.changes() {
+        for resource in changes.resources.iter().filter(|resource| resource.goes() && resource.deposed.is_none()) {
+            let [old, new] = [&resource.old, &resource.new].map(|side| side.as_ref().map(Machine::own_name));
+            if old != new {
+                found.insert((run.name(), resource.address.as_str()));
+            }
+        }
+    }
+    found
+}
+
+/// The joins that contradict what the planned machines' names and ids say.
+pub fn misjoined(stacks: &Stacks<'_>) -> Vec<Problem> {
+    let describe = |Misjoin { join, why }: &Misjoin| {
+        let place = stacks.session.env.layers.place(&["stacks", &join.stack, "hosts", "guests", &join.host]);
+        let wrong = problem(format!("{} can't be joined to {}: {why}", join.host, join.guest)).at(place);
+        wrong.hint("give the address of this host's own guest, or remove the line")
+    };
+    stacks.rolls.misjoins.iter().map(describe).collect()
+}
+
+/// Whether the settings give the machine at this address to another host than `host`.
+pub fn is_joined_elsewhere(env: &Environment, stack: &str, state: &State, address: &str, host: &str) -> bool {
+    let machine = state.live().find(|object| object.address == address).and_then(|object| object.machine.as_ref());
+    let is_for_it = |join: &Join| join.stack == stack && machine.is_some_and(|machine| join.names(machine));
+    joins(env).iter().any(|join| is_for_it(join) && join.host != host)
 }
 
 /// Names the machines of a state that has changed under a run, by its own outputs.
@@ -94,16 +149,18 @@ pub fn name_state(stacks: &Stacks<'_>, run: &StackRun<'_>, state: &mut State) {
     roll.name(of_stack(run.name(), state.machines()));
 }
 
-/// The hosts whose machines a stack will have.
-pub fn staying_hosts(run: &StackRun<'_>) -> Vec<String> {
+/// The machines that a stack will have.
+pub fn staying_machines<'r>(run: &'r StackRun<'_>) -> Vec<&'r Machine> {
     match run.changes() {
         Some(changes) => {
             let staying = changes.resources.iter().filter(|resource| resource.action != Action::Forget);
-            staying.filter_map(|resource| resource.new_host().map(String::from)).collect()
+            staying.filter_map(|resource| resource.new.as_ref()).collect()
         }
-        None => {
-            let live = run.state().into_iter().flat_map(State::live);
-            live.filter_map(|object| object.machine.as_ref()?.host.clone()).collect()
-        }
+        None => run.state().into_iter().flat_map(State::live).filter_map(|object| object.machine.as_ref()).collect(),
     }
+}
+
+/// The hosts whose machines a stack will have.
+pub fn staying_hosts(run: &StackRun<'_>) -> Vec<String> {
+    staying_machines(run).into_iter().filter_map(|machine| machine.host.clone()).collect()
 }
