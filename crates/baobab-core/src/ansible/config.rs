@@ -67,6 +67,10 @@ impl Config {
         Self { dir, file, values }
     }
 
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
     pub fn text(&self, Setting(section, key, variable): Setting) -> Option<String> {
         let value = std::env::var(variable).ok().or_else(|| self.values.get(section, key))?;
         Some(value.trim().trim_matches(['"', '\'']).to_string()).filter(|value| !value.is_empty())

@@ -144,10 +144,10 @@ async fn run_galaxy(ansible: &Ansible<'_>, file: &Path, into: &Path) -> Result<(
     ];
     let mut cmd = ansible.cmd_of(&companion(ansible, "ansible-galaxy")?);
     for (variable, path) in places {
-        cmd = cmd.env(variable, paths::spelled(env, &path)?);
+        cmd = cmd.env(variable, paths::for_list(env, &path)?);
     }
     let cmd = cmd.envs([("ANSIBLE_COLLECTIONS_SCAN_SYS_PATH", "0"), ("ANSIBLE_GALAXY_DISPLAY_PROGRESS", "0")]);
-    let cmd = cmd.args(["install", "-r"]).arg(paths::spelled(env, file)?).prompts(true);
+    let cmd = cmd.args(["install", "-r"]).arg(ansible.path(file)).prompts(true);
     let finished = runner.follow(&cmd, "galaxy", Listener::Lines(&mut as_written)).await?;
     runner.reporter.interrupt.check()?;
     if finished.code == 0 {

@@ -3,13 +3,13 @@
 //! A variable is the only way to add a folder, and it replaces the user's list. So Ansible is asked for that list.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::ansible::Ansible;
+use crate::ansible::config::Config;
+use crate::ansible::{Ansible, plain_path};
 use crate::config::Environment;
 use crate::error::{Result, problem};
 use crate::event::Problem;
@@ -61,7 +61,7 @@ impl SearchPaths {
         for (kind, users) in [(ROLES, &self.roles), (COLLECTIONS, &self.collections)] {
             let (before, after) = split(env, users);
             let all = [before, &[install.join(kind.folder)], after].concat();
-            let all: Vec<String> = all.iter().map(|path| spelled(env, path)).collect::<Result<_>>()?;
+            let all: Vec<String> = all.iter().map(|path| for_list(env, path)).collect::<Result<_>>()?;
             variables.push((kind.variable.into(), all.join(":")));
         }
         Ok(variables)
@@ -103,19 +103,14 @@ fn split<'a>(env: &Environment, users: &'a [PathBuf]) -> (&'a [PathBuf], &'a [Pa
     users.split_at(users.iter().rposition(is_labs).map_or(0, |last| last + 1))
 }
 
-/// A path as Ansible will read it back. It splits lists at `:` and expands `$`, but only then adds the folder
-/// that it runs in.
-pub fn spelled(env: &Environment, path: &Path) -> Result<String> {
-    let absolute = path.display().to_string();
-    if !absolute.contains([':', '$']) {
-        return Ok(absolute);
-    }
-    let relative = files::relative(path, &fs_err::canonicalize(&env.ansible_dir)?);
-    if relative.contains(':') {
-        let split = problem(format!("Ansible would split {absolute} at its colon"));
+/// A path for one of Ansible's lists, which it splits at colons.
+pub fn for_list(env: &Environment, path: &Path) -> Result<String> {
+    let plain = plain_path(env, path);
+    if plain.contains(':') {
+        let split = problem(format!("Ansible would split {} at its colon", path.display()));
         return Err(split.hint("rename that folder, or move it into ansible.dir").into());
     }
-    Ok(format!("./{relative}"))
+    Ok(plain)
 }
 
 /// A digest of all that Ansible makes its lists from.
@@ -127,23 +122,13 @@ fn rests_on(ansible: &Ansible<'_>) -> String {
     // It may lie in the run's scratch folder, and so differ every time.
     variables.retain(|name, _| !name.starts_with("ANSIBLE_VAULT_"));
 
-    let named = variables.get("ANSIBLE_CONFIG").map(|path| match path.starts_with("~/") {
-        true => env.lab.path(path),
-        false => env.ansible_dir.join(path),
-    });
-    let usual = ["~/.ansible.cfg", "/etc/ansible/ansible.cfg"].map(|file| env.lab.path(file));
-    let configs = named.into_iter().chain([env.ansible_dir.clone()]).chain(usual);
-    let configs = configs.map(|path| if path.is_dir() { path.join("ansible.cfg") } else { path });
-    let configs: Vec<_> = configs.map(|file| std::fs::read_to_string(file).ok()).collect();
-
+    let config = Config::find(env).file().map(|file| (file.display().to_string(), std::fs::read_to_string(file).ok()));
     let settings = variables.iter().filter(|(name, _)| name.starts_with("ANSIBLE_")).map(|(_, value)| value);
-    let expanded: String =
-        configs.iter().flatten().chain(settings).filter(|text| text.contains('$')).cloned().collect();
+    let written = config.iter().filter_map(|(_, text)| text.as_ref());
+    let expanded: String = written.chain(settings).filter(|text| text.contains('$')).cloned().collect();
     variables.retain(|name, _| {
         let is_expanded = expanded.contains(&format!("${name}")) || expanded.contains(&format!("${{{name}}}"));
         name.starts_with("ANSIBLE_") || name == "HOME" || is_expanded
     });
-    // Ansible passes over the ansible.cfg of a folder that anybody may write to.
-    let mode = env.ansible_dir.metadata().ok().map(|folder| folder.permissions().mode());
-    files::digest_of(&(configs, variables, mode, env.ansible_dir.display().to_string(), files::stamp(&ansible.binary)))
+    files::digest_of(&(config, variables, env.ansible_dir.display().to_string(), files::stamp(&ansible.binary)))
 }
