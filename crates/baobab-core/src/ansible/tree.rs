@@ -11,7 +11,8 @@ use crate::files;
 
 /// Patterns that both Python and Rust read, for variables and for files.
 pub const MENTIONS: [(&str, &str); 6] = [
-    ("hostvars", r"hostvars"),
+    // A variable whose name is put together may be that one.
+    ("hostvars", r#"hostvars|\bvars\[|\((?:\s|\\[nt]|[\\"'])+(?:\w+\.)*vars\b"#),
     ("records", r"baobab_dns_records|baobab_dns\W+zones|/[^/\n]*\.zone\b"),
     ("roles", r"include_role|import_role|(?:^|\n)[^#\n]*roles/"),
     ("lab", r"\.\./|/\.\.|inventory_dir|playbook_dir *\||(?:^|\n)[^#\n]*(?:group|host)_vars/"),

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import ansible.template
 from ansible import constants as C
 from ansible.parsing.vault import is_encrypted
 from ansible.plugins.loader import lookup_loader
@@ -27,6 +28,28 @@ def plain(value: Any, reveal: bool = False) -> Any:
     if isinstance(value, (list, tuple)):
         return [plain(item, reveal) for item in value]
     return value if value is None or isinstance(value, (int, float)) else str(value)
+
+
+def _is_template(text: str) -> bool:
+    """Up to Ansible 2.18 any text is one unless it is marked, and from 2.19 only if it is."""
+    is_trusted = getattr(ansible.template, "is_trusted_as_template", None)
+    return bool(is_trusted(text)) if is_trusted else not hasattr(text, "__UNSAFE__")
+
+
+def exact(value: Any) -> Any:
+    """A value for JSON that differs wherever a template could tell two values apart."""
+    if hasattr(value, "_ciphertext"):
+        return plain(value)
+    if isinstance(value, Mapping):
+        return {
+            str(key) if isinstance(key, str) else f"\0{key}": exact(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, (list, tuple)):
+        return [exact(item) for item in value]
+    if isinstance(value, str):
+        return str(value) if "{" not in value or _is_template(value) else f"\0{value}"
+    return value if value is None or isinstance(value, (int, float)) else f"\0{value}"
 
 
 def words(error: BaseException) -> str:

@@ -30,7 +30,7 @@ from ansible.vars.hostvars import HostVars
 from ansible.vars.manager import VariableManager
 from baobab_connections import Connections, users_setting
 from baobab_plays import Plays
-from baobab_reading import Reading, plain, vault_values, words
+from baobab_reading import Reading, exact, plain, vault_values, words
 from baobab_sources import Inventory
 
 SETTINGS = (
@@ -48,6 +48,9 @@ UNTRACKED = frozenset((
 ))  # fmt: skip
 # Their paths are baobab's own, and lead to nothing that it doesn't track.
 UNSEARCHED = ("ansible_ssh_private_key_file", "baobab_dns")
+# Of a generated host, baobab knows these already.
+FROM_TERRAFORM = ("ansible_host", "baobab_ip", "baobab_ipv6", "baobab_aliases")
+PLAYS_HOSTS = ("ansible_play_hosts_all", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
 
 
 def _mitogen() -> str | None:
@@ -112,22 +115,25 @@ class Survey:
     def variables(self, host: Any, folder: str, play: Any = None) -> Any:
         """Vars plugins also read group_vars and host_vars beside the playbook."""
         self.loader.set_basedir(folder)
-        # Given the play's hosts, the manager doesn't list them again for each one.
-        hosts = play and play.baobab_hosts
+        # The manager would copy the list of the play's hosts for each one of them.
+        alone = play and [host.get_name()]
         try:
-            return self.manager.get_vars(host=host, play=play, _hosts=hosts, _hosts_all=hosts)
+            found = self.manager.get_vars(host=host, play=play, _hosts=alone, _hosts_all=alone)
         except Exception as error:
             # A play's vars_files may be named by facts.
             if play:
                 return self.variables(host, folder)
             self.reading.problem("the variables", error)
             return host.get_vars()
+        if play:
+            found.update(dict.fromkeys(PLAYS_HOSTS, play.baobab_hosts))
+        return found
 
     def digest(self, value: Any) -> tuple[Any, str, set[str], set[str]]:
         """The value itself, so that its identity lasts, its digest, its mentions and lookups."""
         if id(value) not in self.digested:
             # A map's order counts, since a template sees it.
-            text = json.dumps(plain(value))
+            text = json.dumps(exact(value))
             patterns = self.question["mentions"].items()
             self.digested[id(value)] = (
                 value,
@@ -192,7 +198,9 @@ class Survey:
         answer["file"] = host.vars.get("inventory_file")
         answer["vars"] = {}
         self.loader.set_basedir(folders[0])
-        for key in (key for key in self.question["host_vars"] if key in variables):
+        is_generated = self.question["generated"] and answer["file"] == self.question["own_file"]
+        wanted = [key for key in self.question["host_vars"] if key in variables]
+        for key in (key for key in wanted if not (is_generated and key in FROM_TERRAFORM)):
             try:
                 answer["vars"][key] = self.reading.resolve(variables, variables[key])
             except Exception as error:
