@@ -65,7 +65,7 @@ pub struct SurveyHost {
     pub file: Option<PathBuf>,
     pub connection: Connection,
     /// Where the bootstrap play connects otherwise, as another user perhaps.
-    pub first_connection: Option<Connection>,
+    pub first_connection: Option<Box<Connection>>,
     /// A play of it changes the way to it as it runs.
     pub rerouted: bool,
     pub vars: BTreeMap<String, Value>,

@@ -10,11 +10,13 @@ use crate::event::{Action, Change, Loss};
 use crate::inventory;
 use crate::names::{self, count};
 
-/// Each zone that is or was, with its records before and after.
-fn zone_sets(desired: &Desired) -> Vec<(&str, Sets, Sets)> {
-    let old = |name: &str| desired.old_zones.get(name).map(|old| old.content.sets.clone()).unwrap_or_default();
-    let kept = desired.zones.zones.iter().map(|zone| (zone.name.as_str(), old(&zone.name), file::sets(zone)));
-    kept.chain(desired.dropped_zones().map(|name| (name, old(name), Sets::new()))).collect()
+/// Each zone whose file is to change or go, with its records before and after.
+fn zone_sets(desired: &Desired) -> impl Iterator<Item = (&str, Sets, Sets)> {
+    let old =
+        |name: &str| file::sets_in(desired.old_zones.get(name).and_then(|old| old.file.body()).unwrap_or_default());
+    let stale = desired.zones.zones.iter().filter(|zone| !desired.zone_is_current(zone));
+    let kept = stale.map(move |zone| (zone.name.as_str(), old(&zone.name), file::sets(zone)));
+    kept.chain(desired.dropped_zones().map(move |name| (name, old(name), Sets::new())))
 }
 
 pub fn inventory_changes(desired: &Desired, env: &Environment) -> Vec<Change> {
@@ -50,9 +52,7 @@ pub fn dns_changes(desired: &Desired, env: &Environment) -> Vec<Change> {
         let records = file::changes(&old, &new);
         if desired.old_zones.get(name).is_some_and(|old| old.file.needs_backup()) {
             changes.push(Change::new(Action::Replace, name, "ZONE not all baobab's, so a backup is kept"));
-        } else if records.is_empty()
-            && !desired.zones.zones.iter().any(|zone| zone.name == name && desired.zone_is_current(zone))
-        {
+        } else if records.is_empty() {
             changes.push(Change::new(Action::Update, name, "SOA"));
         }
         changes.extend(records.into_iter().filter(|change| !is_awaited(change)));
@@ -73,5 +73,5 @@ pub fn zone_losses(desired: &Desired, env: &Environment, changing: &BTreeSet<Str
         );
         Some(Loss { name: format!("zone:{name}"), address: None, what })
     };
-    zone_sets(desired).into_iter().filter_map(loss).collect()
+    zone_sets(desired).filter_map(loss).collect()
 }

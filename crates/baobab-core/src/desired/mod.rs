@@ -136,7 +136,7 @@ impl Desired {
 
     fn zone_is_current(&self, zone: &Zone) -> bool {
         let old = self.old_zones.get(&zone.name);
-        old.is_some_and(|old| old.file.is_current(&dns::file::render(zone, old.content.serial)))
+        old.is_some_and(|old| old.file.is_current(&dns::file::render(zone, old.serial)))
     }
 
     pub fn zones_are_current(&self) -> bool {
@@ -144,12 +144,13 @@ impl Desired {
     }
 
     fn dropped_zones(&self) -> impl Iterator<Item = &str> {
-        self.old_zones.keys().map(String::as_str).filter(|name| !self.zones.zones.iter().any(|zone| zone.name == *name))
+        let kept = self.zones.names();
+        self.old_zones.keys().map(String::as_str).filter(move |name| !kept.contains(name))
     }
 
     /// The serial that a zone has or will have. `served` is the highest that a server gave.
     pub fn serial(&self, zone: &Zone, served: u32) -> u32 {
-        let old = self.old_zones.get(&zone.name).map_or(0, |old| old.content.serial);
+        let old = self.old_zones.get(&zone.name).map_or(0, |old| old.serial);
         let today = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date();
         if self.zone_is_current(zone) { old } else { dns::file::next_serial(old.max(served), today) }
     }
@@ -180,31 +181,31 @@ impl Desired {
 
     /// The text of `hosts.yml`, less its header. `zone_file` says where Ansible finds a zone.
     pub fn hosts_text(&self, env: &Environment, zone_file: &dyn Fn(&str) -> Value) -> String {
+        let Some(dns) = env.dns.as_ref().filter(|_| !self.zones.zones.is_empty()) else {
+            return inventory::render(&self.hosts.fleet, &self.shared);
+        };
+        let server = |server: &Member| {
+            let mut entry = json!({ "name": server.name });
+            server.addresses.iter().zip(["ip", "ipv6"]).for_each(|(ip, key)| entry[key] = json!(ip));
+            entry
+        };
+        let zones = self.zones.zones.iter().map(|zone| json!({ "name": zone.name, "file": zone_file(&zone.name) }));
+        let records = self.zones.zones.iter().flat_map(|zone| {
+            zone.records.iter().map(|record| {
+                let (kind, value) = (record.data.kind(), record.data.plain());
+                json!({ "zone": zone.name, "name": record.name, "type": kind, "value": value, "ttl": record.ttl })
+            })
+        });
+        let about = json!({
+            "zone": dns.zone,
+            "group": dns.group,
+            "servers": self.zones.servers.iter().map(server).collect::<Vec<_>>(),
+            "networks": self.zones.networks,
+            "zones": zones.collect::<Vec<_>>(),
+        });
         let mut shared = self.shared.clone();
-        if let Some(dns) = env.dns.as_ref().filter(|_| !self.zones.zones.is_empty()) {
-            let server = |server: &Member| {
-                let mut entry = json!({ "name": server.name });
-                server.addresses.iter().zip(["ip", "ipv6"]).for_each(|(ip, key)| entry[key] = json!(ip));
-                entry
-            };
-            let zones = self.zones.zones.iter().map(|zone| json!({ "name": zone.name, "file": zone_file(&zone.name) }));
-            let records = self.zones.zones.iter().flat_map(|zone| {
-                zone.records.iter().map(|record| {
-                    let (kind, value) = (record.data.kind(), record.data.plain());
-                    json!({ "zone": zone.name, "name": record.name, "type": kind, "value": value, "ttl": record.ttl })
-                })
-            });
-            let about = json!({
-                "zone": dns.zone,
-                "group": dns.group,
-                "servers": self.zones.servers.iter().map(server).collect::<Vec<_>>(),
-                "networks": self.zones.networks,
-                "zones": zones.collect::<Vec<_>>(),
-            });
-            shared.all.insert("baobab_dns".into(), about);
-            shared.all.insert("baobab_dns_records".into(), records.collect());
-        }
-        inventory::render(&self.hosts.fleet, &shared)
+        shared.all.insert("baobab_dns".into(), about);
+        inventory::render_with_records(&self.hosts.fleet, &shared, Some(emit::Node::List(Box::new(records))))
     }
 
     pub fn hosts_body(&self, env: &Environment) -> String {

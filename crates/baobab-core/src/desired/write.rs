@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use super::{Desired, Printed};
 use crate::ansible::View;
 use crate::config::Environment;
-use crate::dns::file::{self, Previous};
+use crate::dns::file;
 use crate::dns::{self, Zone, Zones};
 use crate::error::{Result, problem};
 use crate::inventory::generated::{Existing, with_header};
@@ -19,7 +19,7 @@ use crate::{files, inventory};
 #[derive(Default)]
 pub struct OldZone {
     pub file: Existing,
-    pub content: Previous,
+    pub serial: u32,
 }
 
 fn zone_path(env: &Environment, zone: &str) -> PathBuf {
@@ -29,12 +29,12 @@ fn zone_path(env: &Environment, zone: &str) -> PathBuf {
 impl OldZone {
     /// The generated zones, and whatever else stands where one of `wanted` would go.
     pub fn read_all(env: &Environment, wanted: &Zones) -> Result<BTreeMap<String, Self>> {
-        let mut found = BTreeMap::new();
+        let (mut found, wanted) = (BTreeMap::new(), wanted.names());
         for path in files::entries(&env.zones_dir()).into_iter().filter(|_| env.dns.is_some()) {
             let Some(name) = files::name_of(&path).strip_suffix(".zone") else { continue };
             let file = Existing::read(&path)?;
-            if file.body().is_some() || wanted.zones.iter().any(|zone| zone.name == name) {
-                found.insert(name.into(), Self { content: Previous::parse(file.body().unwrap_or_default()), file });
+            if file.body().is_some() || wanted.contains(name) {
+                found.insert(name.into(), Self { serial: file::serial_in(file.body().unwrap_or_default()), file });
             }
         }
         Ok(found)

@@ -6,33 +6,34 @@ use std::fmt::Write;
 use super::Zone;
 use crate::event::{Action, Change};
 
-/// (name, type) → the TTL and the values, as the file spells them.
-pub type Sets = BTreeMap<(String, String), (String, BTreeSet<String>)>;
+/// (name, type) → the TTL and the values in order, as the file spells them.
+pub type Sets = BTreeMap<(String, String), (String, Vec<String>)>;
 
-/// A generated zone file, read back.
-#[derive(Debug, Clone, Default)]
-pub struct Previous {
-    pub serial: u32,
-    pub sets: Sets,
+/// Each record's name, TTL, type and value. Only reads what [`render`] writes: one a line, with tabs between them.
+fn records_in(body: &str) -> impl Iterator<Item = [&str; 4]> {
+    body.lines().filter_map(|line| {
+        let [name, ttl, kind, value] = line.splitn(4, '\t').collect::<Vec<_>>()[..] else { return None };
+        Some([name.trim_end_matches('.'), ttl, kind.trim_start_matches("IN "), value])
+    })
 }
 
-impl Previous {
-    /// Only reads what [`render`] writes: one record a line, in four fields that tabs divide.
-    pub fn parse(body: &str) -> Self {
-        let mut previous = Self::default();
-        for line in body.lines() {
-            let [name, ttl, kind, value] = line.splitn(4, '\t').collect::<Vec<_>>()[..] else { continue };
-            match kind.trim_start_matches("IN ") {
-                "SOA" => previous.serial = value.split(' ').nth(2).and_then(|serial| serial.parse().ok()).unwrap_or(0),
-                kind => {
-                    let set = previous.sets.entry((name.trim_end_matches('.').into(), kind.into())).or_default();
-                    set.0 = ttl.into();
-                    set.1.insert(value.into());
-                }
-            }
+/// 0 if the file has none.
+pub fn serial_in(body: &str) -> u32 {
+    let soa = records_in(body).filter(|[_, _, kind, _]| *kind == "SOA").last();
+    soa.and_then(|[.., value]| value.split(' ').nth(2)?.parse().ok()).unwrap_or(0)
+}
+
+pub fn sets_in(body: &str) -> Sets {
+    let mut sets = Sets::new();
+    for [name, ttl, kind, value] in records_in(body).filter(|[_, _, kind, _]| *kind != "SOA") {
+        let set = sets.entry((name.into(), kind.into())).or_default();
+        set.0 = ttl.into();
+        if let Err(place) = set.1.binary_search_by(|known| known.as_str().cmp(value)) {
+            set.1.reserve_exact(1);
+            set.1.insert(place, value.into());
         }
-        previous
     }
+    sets
 }
 
 /// The file's text, less its header.
@@ -47,7 +48,7 @@ pub fn render(zone: &Zone, serial: u32) -> String {
 }
 
 pub fn sets(zone: &Zone) -> Sets {
-    Previous::parse(&render(zone, 0)).sets
+    sets_in(&render(zone, 0))
 }
 
 /// The greater of `old` + 1 and YYYYMMDD00. Serials wrap around, and 0 is best avoided.
@@ -57,7 +58,7 @@ pub fn next_serial(old: u32, today: jiff::civil::Date) -> u32 {
 }
 
 pub fn changes(old: &Sets, new: &Sets) -> Vec<Change> {
-    let values = |set: &(String, BTreeSet<String>)| set.1.iter().cloned().collect::<Vec<_>>().join(", ");
+    let values = |set: &(String, Vec<String>)| set.1.join(", ");
     let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     let change = |key: &(String, String)| {
         let (action, detail) = match (old.get(key), new.get(key)) {

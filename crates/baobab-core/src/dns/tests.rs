@@ -255,9 +255,8 @@ fn any_accepted_zone_passes_named_checkzone_and_is_read_back_unchanged() {
         let strict = ["-i", "local", "-k", "fail", "-M", "fail", "-S", "fail", "-n", "fail", &zone.name];
         let ran = Command::new(tool("named-checkzone")).args(strict).arg(&path).output().unwrap();
         assert!(ran.status.success(), "{}{body}", String::from_utf8_lossy(&ran.stdout));
-        let read = file::Previous::parse(&body);
-        assert_eq!(read.serial, 7);
-        assert_eq!(read.sets.values().map(|(_, values)| values.len()).sum::<usize>(), zone.records.len());
+        assert_eq!(file::serial_in(&body), 7);
+        assert_eq!(file::sets_in(&body).values().map(|(_, values)| values.len()).sum::<usize>(), zone.records.len());
     }
 }
 

@@ -54,6 +54,10 @@ pub struct Zones {
 }
 
 impl Zones {
+    pub fn names(&self) -> BTreeSet<&str> {
+        self.zones.iter().map(|zone| zone.name.as_str()).collect()
+    }
+
     /// `settings` says where the extra records are written.
     pub fn build(dns: &Dns, members: &[Member], settings: &str) -> Self {
         let mut built = Self::default();

@@ -28,11 +28,10 @@ pub fn read_output(output: &Output, shape: &HostsShape, stack: &str, place: &str
 }
 
 fn add(mut reading: Reading, name: &str, output: &Output, shape: &HostsShape, stack: &str, place: &str) -> Reading {
-    let entries: Vec<(Option<&str>, &Value)> = match &output.value {
-        Value::Object(map) => map.iter().map(|(key, entry)| (Some(key.as_str()), entry)).collect(),
-        Value::Array(items) => items.iter().map(|entry| (None, entry)).collect(),
-        unknown if is_unknown(unknown) => return Reading { partial: true, ..reading },
-        _ => {
+    let entries = match output.entries() {
+        Some(entries) => entries,
+        None if is_unknown(&output.value()) => return Reading { partial: true, ..reading },
+        None => {
             let wrong = problem(format!("the output {name} is not a map of hosts")).at(place);
             reading.problems.push(wrong.hint(r#"give it the form { app1 = { ip = "10.20.0.21" } }"#));
             return reading;
@@ -42,7 +41,8 @@ fn add(mut reading: Reading, name: &str, output: &Output, shape: &HostsShape, st
         let note = format!("the output {name} is sensitive, so only names, addresses, groups and aliases are used");
         reading.notes.push(problem(note).at(place));
     }
-    for (key, entry) in entries.into_iter().filter(|(_, entry)| !entry.is_null()) {
+    for (key, entry) in entries.filter(|(_, entry)| !entry.is_null()) {
+        let (key, entry) = (key.as_deref(), &entry);
         let mut reader = Entry { shape, entry, label: key.unwrap_or("an entry").into(), reading: &mut reading, place };
         match reader.host(key, output.sensitive) {
             Ok(Some((name, host))) => reading.hosts.push((name, Host { stack: stack.into(), ..host })),
@@ -244,7 +244,7 @@ mod tests {
     use serde_json::json;
 
     fn read(value: Value, sensitive: bool) -> Reading {
-        read_output(&Output { value, sensitive }, &HostsShape::default(), "main", "here")
+        read_output(&Output::new(&value, sensitive), &HostsShape::default(), "main", "here")
     }
 
     #[test]

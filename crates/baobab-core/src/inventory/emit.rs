@@ -15,27 +15,47 @@ pub fn template(text: &str) -> Value {
     json!({ TEMPLATE: text })
 }
 
-pub fn document(value: &Value) -> String {
+/// A map or a list whose parts are made only as they are written: as values, a large fleet's would take ten times
+/// the memory of their text.
+pub enum Node<'a> {
+    Whole(Value),
+    Map(Box<dyn Iterator<Item = (String, Node<'a>)> + 'a>),
+    List(Box<dyn Iterator<Item = Value> + 'a>),
+}
+
+impl<'a> Node<'a> {
+    pub fn map(entries: impl IntoIterator<Item = (impl ToString, Self), IntoIter: 'a>) -> Self {
+        Self::Map(Box::new(entries.into_iter().map(|(name, node)| (name.to_string(), node))))
+    }
+}
+
+pub fn document(node: Node<'_>) -> String {
     let mut text = String::from("---");
-    block(value, 0, &mut text);
+    block(node, 0, &mut text);
     text
 }
 
-fn block(value: &Value, indent: usize, out: &mut String) {
+fn block(node: Node<'_>, indent: usize, out: &mut String) {
     let pad = " ".repeat(indent);
-    match value {
-        Value::Object(map) if !map.is_empty() && !map.contains_key(TEMPLATE) => {
-            out.push('\n');
-            for (name, value) in map {
-                write!(out, "{pad}{}:", key(name, &format!("\n{pad}"))).ok();
-                block(value, indent + 2, out);
+    match node {
+        Node::Whole(Value::Object(map)) if !map.contains_key(TEMPLATE) => {
+            block(Node::map(map.into_iter().map(|(name, value)| (name, Node::Whole(value)))), indent, out);
+        }
+        Node::Whole(Value::Array(items)) => block(Node::List(Box::new(items.into_iter())), indent, out),
+        Node::Whole(other) => drop(writeln!(out, " {}", flow(&other))),
+        Node::Map(entries) => {
+            let mut entries = entries.peekable();
+            out.push_str(if entries.peek().is_some() { "\n" } else { " {}\n" });
+            for (name, node) in entries {
+                write!(out, "{pad}{}:", key(&name, &format!("\n{pad}"))).ok();
+                block(node, indent + 2, out);
             }
         }
-        Value::Array(items) if !items.is_empty() => {
-            out.push('\n');
-            out.extend(items.iter().map(|item| format!("{pad}- {}\n", flow(item))));
+        Node::List(items) => {
+            let mut items = items.peekable();
+            out.push_str(if items.peek().is_some() { "\n" } else { " []\n" });
+            out.extend(items.map(|item| format!("{pad}- {}\n", flow(&item))));
         }
-        other => drop(writeln!(out, " {}", flow(other))),
     }
 }
 

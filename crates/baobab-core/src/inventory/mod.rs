@@ -5,7 +5,7 @@ pub mod generated;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
@@ -15,10 +15,12 @@ use crate::event::{Action, Change};
 use crate::fleet::{self, Fleet, HOST_KEYS, Host};
 use crate::names::{self, HostName, MANAGED_GROUP};
 use crate::yaml;
+use emit::Node;
 use generated::Existing;
 
 /// The variable that says whose inventory it is.
 pub const ENV_KEY: &str = "baobab_env";
+const RECORDS_KEY: &str = "baobab_dns_records";
 const LIMITS: yaml::Limits = yaml::Limits { depth: 48, expanded: 256 << 20, tags: true };
 
 /// The variables that are not a host's own.
@@ -30,18 +32,28 @@ pub struct Shared {
 
 /// The file's text, less its header.
 pub fn render(fleet: &Fleet, shared: &Shared) -> String {
+    render_with_records(fleet, shared, None)
+}
+
+/// `records` are those of all zones.
+pub fn render_with_records<'a>(fleet: &'a Fleet, shared: &Shared, records: Option<Node<'a>>) -> String {
     let mut children = json!({ MANAGED_GROUP: { "hosts": {} } });
     if !shared.managed.is_empty() {
         children[MANAGED_GROUP]["vars"] = shared.managed.clone().into();
     }
-    let mut hosts = Map::new();
     for (name, host) in fleet {
-        hosts.insert(name.to_string(), host_vars(host).into());
         for group in host.groups.iter().map(String::as_str).chain(host.managed.then_some(MANAGED_GROUP)) {
             children[group]["hosts"][&**name] = json!({});
         }
     }
-    emit::document(&json!({ "all": { "vars": shared.all, "hosts": hosts, "children": children } }))
+    let hosts = fleet.iter().map(|(name, host)| (name, Node::Whole(host_vars(host).into())));
+    let mut vars: BTreeMap<String, Node<'a>> =
+        shared.all.iter().map(|(name, value)| (name.clone(), Node::Whole(value.clone()))).collect();
+    if let Some(records) = records {
+        vars.insert(RECORDS_KEY.into(), records);
+    }
+    let all = [("children", Node::Whole(children)), ("hosts", Node::map(hosts)), ("vars", Node::map(vars))];
+    emit::document(Node::map([("all", Node::map(all))]))
 }
 
 pub fn host_vars(host: &Host) -> Map<String, Value> {
@@ -62,6 +74,7 @@ pub fn host_vars(host: &Host) -> Map<String, Value> {
 pub struct Written {
     pub file: Existing,
     pub fleet: Fleet,
+    /// The shared ones. The DNS records may be missing.
     pub vars: Map<String, Value>,
 }
 
@@ -69,7 +82,8 @@ impl Written {
     pub fn read(env: &Environment) -> Result<Self> {
         let file = if env.generate { Existing::read(&env.hosts_file())? } else { Existing::Absent };
         let Some(body) = file.body() else { return Ok(Self { file, ..Self::default() }) };
-        let (fleet, vars) = parse(body).map_err(|cause| {
+        let parsed = if file.needs_backup() { parse(body) } else { parse(&without_records(body)) };
+        let (fleet, vars) = parsed.map_err(|cause| {
             problem(format!("{} can't be read: {cause}", env.lab.show(&env.hosts_file())))
                 .hint(format!("restore it from git, or remove it and run `baobab inventory {}`", env.name))
         })?;
@@ -80,6 +94,13 @@ impl Written {
     pub fn written_for_other(&self, env: &Environment) -> Option<&str> {
         self.vars.get(ENV_KEY)?.as_str().filter(|name| *name != &*env.name && !self.fleet.is_empty())
     }
+}
+
+/// They are most of a file, and only Ansible reads them. The file must be as [`render_with_records`] wrote it.
+fn without_records(body: &str) -> String {
+    let Some((before, rest)) = body.rsplit_once(&format!("\n    {RECORDS_KEY}:\n      - ")) else { return body.into() };
+    let after = rest.split_inclusive('\n').skip(1).skip_while(|line| line.starts_with("      - "));
+    [before, "\n"].into_iter().chain(after).collect()
 }
 
 fn parse(body: &str) -> std::result::Result<(Fleet, Map<String, Value>), String> {

@@ -71,7 +71,7 @@ fn cases(count: usize) -> Vec<(Fleet, Shared)> {
     let (mut runner, strategy) = (TestRunner::deterministic(), (output(), variables()));
     let case = |_| {
         let (value, all) = strategy.new_tree(&mut runner).unwrap().current();
-        let reading = fleet::read_output(&Output { value, sensitive: false }, &HostsShape::default(), "main", "here");
+        let reading = fleet::read_output(&Output::new(&value, false), &HostsShape::default(), "main", "here");
         let shared = Shared { all: serde_json::from_value(all).unwrap(), ..Shared::default() };
         (fleet::join(reading.hosts, &|_| String::new()).0, shared)
     };
@@ -129,6 +129,23 @@ fn any_accepted_fleet_is_read_back_unchanged() {
 }
 
 #[test]
+fn the_dns_records_are_passed_over_and_what_stands_around_them_is_read() {
+    let (_folder, env) = lab();
+    let all = Map::from_iter([("ahead".into(), json!([1, 2])), ("behind".into(), json!([3, 4]))]);
+    let (fleet, shared) =
+        (cases(9).into_iter().flat_map(|(fleet, _)| fleet).collect(), Shared { all, ..Shared::default() });
+    let records = Node::List(Box::new(["a", "b"].into_iter().map(|name| json!({ "name": name }))));
+    let body = render_with_records(&fleet, &shared, Some(records));
+    assert!(
+        body.contains("    baobab_dns_records:\n      - {name: \"a\"}\n      - {name: \"b\"}\n    behind:"),
+        "{body}"
+    );
+    fs_err::write(env.hosts_file(), generated::with_header('#', &body)).unwrap();
+    let written = Written::read(&env).unwrap();
+    assert_eq!((&written.fleet, &written.vars), (&fleet, &shared.all));
+}
+
+#[test]
 fn any_accepted_fleet_reaches_ansible_and_its_plays_with_the_same_text_and_type() {
     let (_folder, env) = lab();
     let fleet: Fleet = cases(60).into_iter().flat_map(|(fleet, _)| fleet).collect();
@@ -181,7 +198,7 @@ fn a_file_that_was_edited_or_is_anothers_needs_a_backup_and_a_newer_one_is_refus
 #[test]
 fn a_changed_host_is_described_by_what_differs_and_never_by_a_variables_value() {
     let fleet = |value: Value| -> Fleet {
-        let reading = fleet::read_output(&Output { value, sensitive: false }, &HostsShape::default(), "main", "here");
+        let reading = fleet::read_output(&Output::new(&value, false), &HostsShape::default(), "main", "here");
         reading.hosts.into_iter().collect()
     };
     let old = fleet(json!({"a": {"ip": "10.0.0.1", "group": "x", "vars": {"v": 1}}, "b": "10.0.0.2", "c": "10.0.0.3"}));

@@ -23,12 +23,12 @@ pub fn inputs_of(stacks: &Stacks<'_>, run: &StackRun<'_>) -> Result<OrWait<Input
         let from = stacks.run(stack);
         match from.outputs().get(name) {
             _ if from.waits_for().is_some() => unknown.push(format!("{stack}.{name}")),
-            Some(output) if has_unknown(&output.value) => unknown.push(format!("{stack}.{name}")),
+            Some(output) if has_unknown(&output.value()) => unknown.push(format!("{stack}.{name}")),
             Some(output) => {
                 if output.sensitive {
-                    stacks.session.reporter.redactor.borrow_mut().add_within(&output.value);
+                    stacks.session.reporter.redactor.borrow_mut().add_within(&output.value());
                 }
-                inputs.insert(variable.clone(), output.value.clone());
+                inputs.insert(variable.clone(), output.value());
             }
             // Terraform stores no output whose value is null.
             None if from.root.source.outputs.contains_key(name) && !from.state_is_empty() => {

@@ -36,7 +36,7 @@ pub fn read(stacks: &Stacks<'_>) -> Result<Printed, Problem> {
             run.changes().is_none() && run.waits_for().is_none() && run.state().is_some_and(|state| state.is_empty());
         return Ok(if is_gone { Printed::empty() } else { Printed::default() });
     };
-    let text = match &output.value {
+    let text = match &output.value() {
         unknown if fleet::has_unknown(unknown) => None,
         Value::String(text) => Some(text.clone()),
         Value::Null => Some(String::new()),

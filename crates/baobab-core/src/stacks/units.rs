@@ -181,7 +181,7 @@ fn refuse_mocks(stacks: &Stacks<'_>, run: &StackRun<'_>) -> Result<()> {
             return refuse(format!("{shown} has none"), format!("apply the stack {} first", other.name()));
         }
         for output in real.values().filter(|output| output.sensitive) {
-            stacks.session.reporter.redactor.borrow_mut().add_within(&output.value);
+            stacks.session.reporter.redactor.borrow_mut().add_within(&output.value());
         }
         let mocks = reading.filled_in(&real);
         if !mocks.is_empty() {

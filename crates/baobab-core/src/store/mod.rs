@@ -22,8 +22,8 @@ pub mod runs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::config::Lab;
@@ -58,21 +58,30 @@ pub fn open(lab: &Lab, env: &str) -> Result<PathBuf> {
 }
 
 pub fn save(path: &Path, content: &impl Serialize) -> Result<()> {
-    let mut value = serde_json::to_value(content)?;
-    value["version"] = VERSION.into();
-    files::write_private(path, serde_json::to_vec(&value)?)
+    #[derive(Serialize)]
+    struct Versioned<T> {
+        version: u64,
+        #[serde(flatten)]
+        content: T,
+    }
+    files::write_private(path, serde_json::to_vec(&Versioned { version: VERSION, content })?)
 }
 
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        #[serde(default)]
+        version: Value,
+    }
     let Some(text) = files::read_text(path)? else { return Ok(None) };
     let damaged = |error: serde_json::Error| {
         problem(format!("{} is damaged: {error}", path.display())).hint("remove the file; baobab can do without it")
     };
-    let value: Value = serde_json::from_str(&text).map_err(damaged)?;
-    if value["version"].as_u64().is_some_and(|version| version > VERSION) {
+    let Versioned { version } = serde_json::from_str(&text).map_err(damaged)?;
+    if version.as_u64().is_some_and(|version| version > VERSION) {
         return Err(problem(format!("{} was written by a newer baobab", path.display())).hint("upgrade baobab").into());
     }
-    Ok(Some(serde_json::from_value(value).map_err(damaged)?))
+    Ok(Some(serde_json::from_str(&text).map_err(damaged)?))
 }
 
 /// Removes all but the `keep` most recently written files of a folder.

@@ -135,7 +135,7 @@ pub fn change(lab: &Lab, publish: bool, edit: impl Fn(&mut Vec<Claim>)) -> Resul
         super::save(&own_file(lab), &record)?;
     }
     let Some(record) = (if publish { edited(committed(lab)?) } else { None }) else { return Ok(false) };
-    let body = emit::document(&serde_json::to_value(record)?);
+    let body = emit::document(emit::Node::Whole(serde_json::to_value(record)?));
     files::write(&lab.root.join(FILE), unsummed_header('#', ABOUT) + &body)?;
     Ok(true)
 }

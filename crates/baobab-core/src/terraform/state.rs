@@ -57,7 +57,8 @@ struct StoredResource {
     mode: String,
     r#type: String,
     name: String,
-    instances: Vec<Value>,
+    /// Parsed one at a time, to spare memory.
+    instances: Vec<Box<RawValue>>,
 }
 
 impl State {
@@ -89,6 +90,8 @@ impl State {
             let module = resource.module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
             let is_machine = machine::is_machine(&resource.r#type, &resource.name);
             for instance in &resource.instances {
+                let instance: Value =
+                    serde_json::from_str(instance.get()).map_err(|_| damaged(resource.name.clone()))?;
                 let index = instance.get("index_key").map(|key| format!("[{key}]")).unwrap_or_default();
                 let address = format!("{module}{}.{}{index}", resource.r#type, resource.name);
                 state.objects.push(Object {

@@ -92,8 +92,7 @@ impl Changes {
             let action = action_of(&change.actions);
             if action != Action::Delete {
                 overlay(&mut change.after, &change.after_unknown, &unknown());
-                plan.outputs
-                    .insert(name.clone(), Output { value: change.after, sensitive: change.after_sensitive == true });
+                plan.outputs.insert(name.clone(), Output::new(&change.after, change.after_sensitive == true));
             }
             if action != Action::Keep {
                 plan.output_changes.push((name, action));

@@ -14,7 +14,7 @@ pub struct RawPlan<'a> {
     #[serde(default)]
     pub resource_drift: Vec<RawDrift>,
     #[serde(default)]
-    pub output_changes: BTreeMap<String, RawChange>,
+    pub output_changes: BTreeMap<String, RawOutput>,
     #[serde(default)]
     pub configuration: RawConfiguration,
     #[serde(default)]
@@ -63,6 +63,15 @@ pub struct RawChange {
     pub after_sensitive: Value,
     pub replace_paths: Vec<Vec<Value>>,
     pub importing: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct RawOutput {
+    pub actions: Vec<String>,
+    pub after: Value,
+    pub after_unknown: Value,
+    pub after_sensitive: Value,
 }
 
 #[derive(Default, Deserialize)]
