@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 import subprocess
@@ -39,27 +40,48 @@ def seconds(work: Callable[[], object]) -> float:
     return time.monotonic() - began
 
 
+def write_files(folder: Path, files: Mapping[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
 @dataclass
 class Own:
-    """What baobab's process took, without its children."""
+    """What baobab's process took, with all its threads, and apart from that its children."""
 
     cpu: float
     megabytes: float
+    tools_cpu: float
+
+
+def cpu_seconds(pid: int) -> float:
+    """/proc has this only in hundredths of a second."""
+    clock = ctypes.c_int()
+    if code := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(code, os.strerror(code))
+    return time.clock_gettime(clock.value)
 
 
 def own(arguments: Sequence[str], folder: Path) -> Own:
-    quiet = subprocess.DEVNULL
-    child = subprocess.Popen(["baobab", *arguments], cwd=folder, stdout=quiet, stderr=quiet)
-    proc, peak = Path(f"/proc/{child.pid}"), 0
-    # Not reaped yet, an ended process still shows its time but no longer its memory.
-    while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-        if found := re.search(r"VmHWM:\s+(\d+)", (proc / "status").read_text()):
-            peak = int(found[1])
-        time.sleep(0.002)
-    nanoseconds = int((proc / "schedstat").read_text().split()[0])
-    if child.wait() != 0:
-        sys.exit(f"baobab {arguments} failed in {folder}")
-    return Own(nanoseconds / 1e9, peak / 1024)
+    with tempfile.TemporaryFile() as output:
+        child = subprocess.Popen(["baobab", *arguments], cwd=folder, stdout=output, stderr=output)
+        status, peak = Path(f"/proc/{child.pid}/status"), 0
+        # Not reaped yet, an ended process still shows its time but no longer its memory.
+        while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            if found := re.search(r"VmHWM:\s+(\d+)", status.read_text()):
+                peak = int(found[1])
+            time.sleep(0.002)
+        cpu, before = cpu_seconds(child.pid), os.times()
+        if child.wait() != 0:
+            output.seek(0)
+            sys.exit(
+                f"baobab {arguments} failed:\n{output.read()[-3000:].decode(errors='replace')}"
+            )
+    after = os.times()
+    whole = after.children_user + after.children_system
+    whole -= before.children_user + before.children_system
+    return Own(cpu, peak * 1024 / 1e6, max(whole - cpu, 0))
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:

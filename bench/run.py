@@ -1,6 +1,6 @@
 """baobab's benchmarks. Every figure is a ratio within one run; see docs/performance.md.
 
-Usage: python3 bench/run.py [--rounds N] [sandbox] [plan] [scale] [output]
+Usage: python3 bench/run.py [--rounds N] [sandbox] [plan] [output] [scale]
 """
 
 from __future__ import annotations
@@ -14,14 +14,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from bench import fleet, sandbox
+from bench import output, sandbox, scale
 from bench.measure import REPOSITORY
 
 PARTS = {
     "sandbox": sandbox.measure,
     "plan": sandbox.repeated_plan,
-    "scale": fleet.scale,
-    "output": fleet.output,
+    "output": output.measure,
+    "scale": scale.measure,
 }
 INSIDE = "BAOBAB_BENCH_NAMESPACE"
 
