@@ -2,6 +2,8 @@ TF_ENV ?= staging
 PLAYBOOK ?=
 LIMIT ?=
 TAGS ?=
+BENCH ?=
+ROWS ?=
 # Another program for the sandbox and the thin targets, as in `make check BAOBAB=baobab`.
 BAOBAB ?= cargo run --quiet --locked --package baobab --
 
@@ -12,7 +14,7 @@ quoted = '$(subst ','\'',$(1))'
 narrowed = $(if $(PLAYBOOK),$(call quoted,$(PLAYBOOK))) $(if $(LIMIT),--limit $(call quoted,$(LIMIT))) \
 	$(if $(TAGS),--tags $(call quoted,$(TAGS)))
 
-.PHONY: help sandbox sandbox-setup sandbox-build test test-quick test-vm lint crash-test bench dist schema
+.PHONY: help sandbox sandbox-setup sandbox-build test test-quick test-ansible test-vm lint crash-test bench dist schema
 .PHONY: tf-init tf-plan tf-apply tf-inventory check deploy
 
 help: ## List these targets
@@ -38,6 +40,13 @@ test: ## Install what is missing, then run the lints and tests
 test-quick: ## The unit tests, and the cheap tests of the binary
 	@scripts/check quick
 
+test-ansible: ## Compare baobab with plain ansible-playbook, on the oldest and the newest ansible-core; slow
+	scripts/setup test
+	failed=0; for end in oldest newest; do \
+	  programs=$$(scripts/setup-ansible $$end) && BAOBAB_TEST_ANSIBLE=$$programs \
+	    cargo test --locked --workspace --test cli -- --include-ignored differential::$(ROWS) || failed=1; \
+	done; exit $$failed
+
 test-vm: ## `up staging` on a real VM under QEMU; slow
 	scripts/setup vm
 	tests/vm/run
@@ -49,10 +58,10 @@ crash-test: ## Cut `up` at every step and at random moments; play 1,000 random s
 	scripts/setup test
 	BAOBAB_CRASH_TEST=full cargo test --locked --workspace --test cli -- crash:: sequences:: --nocapture --test-threads 1
 
-bench: ## Measure a release build
+bench: ## Measure a release build; BENCH=scale runs one part
 	scripts/setup test
 	cargo build --locked --release --workspace
-	python3 bench/run.py
+	python3 bench/run.py $(BENCH)
 
 dist: ## An archive and a .deb in dist/
 	@scripts/dist

@@ -7,6 +7,7 @@ mod ansible;
 mod changed;
 mod consent;
 mod crash;
+mod differential;
 mod dns;
 mod environments;
 mod existing;
