@@ -105,6 +105,15 @@ pub fn tidy(path: &Path) -> PathBuf {
     tidy
 }
 
+/// The same, as the kernel would: `..` after a link leads to the parent of the link's target.
+pub fn reached(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |so_far, component| {
+        let is_left = component == Component::ParentDir && so_far.is_symlink();
+        let from = if is_left { so_far.canonicalize().unwrap_or(so_far) } else { so_far };
+        tidy(&from.join(component))
+    })
+}
+
 pub fn relative(path: &Path, base: &Path) -> String {
     match pathdiff::diff_paths(path, base) {
         Some(relative) if relative.as_os_str().is_empty() => ".".into(),

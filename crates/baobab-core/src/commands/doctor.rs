@@ -113,11 +113,7 @@ impl Doctor<'_> {
                 let ran = session.runner.capture(&Cmd::new(&binary).arg(flag).env("CHECKPOINT_DISABLE", "1")).await?;
                 let said = format!("{}{}", ran.stdout, ran.stderr);
                 ran.or_fail(&binary.display().to_string())?;
-                Ok(said
-                    .lines()
-                    .find(|line| line.contains(|c: char| c.is_ascii_digit()) || line.starts_with("terragrunt"))
-                    .unwrap_or_default()
-                    .to_string())
+                Ok(terraform::version_line(&said).to_string())
             };
             match self.passed("tools", async { version(binary?).await }.await)? {
                 Some(version) => {
@@ -198,6 +194,9 @@ impl Doctor<'_> {
             self.say("state", Verdict::Skipped, unproven.hint("`baobab up` finds out before it makes anything"));
         } else {
             self.say("state", Verdict::Ok, problem(about));
+        }
+        if let Some(unlocked) = root.missing_lock() {
+            self.say("state", Verdict::Warning, unlocked);
         }
         if root.backend.kind == "http" {
             let (verdict, finding) = root.exposure(state).await?;

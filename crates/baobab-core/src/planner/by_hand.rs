@@ -62,6 +62,12 @@ async fn examine(stacks: &mut Stacks<'_>, typed: &Arguments, scope: &Scope, step
         Err(error) => return Err(error),
     }
     let run = stacks.run(&step.stack);
+    if let Some(state) = run.state().filter(|_| step.applies) {
+        run.root.check_unsaved_was_pushed(state)?;
+    }
+    if plan_file.is_some() {
+        units::refuse_plan_file(run)?;
+    }
     let applied_to = run.state().filter(|_| step.applies && plan_file.is_none());
     // With -lock=false, Terraform would not ask.
     if applied_to.is_some_and(|state| run.root.may_lack_endpoint(state)) {

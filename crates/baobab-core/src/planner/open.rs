@@ -1,7 +1,7 @@
 //! From the settings to stacks that can be planned: whose states they have, where those are, and `init`.
 
 use super::{evidence, migration};
-use crate::error::{Result, fail_on};
+use crate::error::{Result, fail_on, gather};
 use crate::execute::Run;
 use crate::plan::consent::Given;
 use crate::plan::{Evidence, Purpose, guards, missing, ownership};
@@ -63,6 +63,7 @@ pub(super) fn judge_files(stacks: &Stacks<'_>, purpose: &Purpose, scope: &Scope)
 
 /// Has the guards judge the states that have been read, and notes them once all have passed.
 pub fn judge_states(stacks: &Stacks<'_>, purpose: &Purpose, scope: &Scope) -> Result<Evidence> {
+    gather(stacks.runs.iter().filter_map(|run| Some(run.root.check_unsaved_was_pushed(run.state()?))))?;
     let evidence = evidence::of(stacks, scope)?;
     guards::check(purpose, &evidence, &[])?;
     if stacks.session.holds_lock() && stacks.runs.iter().all(|run| run.state().is_some()) {

@@ -1,6 +1,6 @@
 //! Stacks that are Terragrunt's units: their order, and that none is planned on mock outputs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use futures_util::future::join_all;
@@ -8,7 +8,7 @@ use petgraph::graphmap::DiGraphMap;
 
 use super::{StackRun, Stacks};
 use crate::config::units;
-use crate::error::{Result, gather, problem};
+use crate::error::{Result, fail_on, gather, problem};
 use crate::names;
 use crate::session::Session;
 use crate::terraform::Reading;
@@ -31,6 +31,7 @@ pub(super) async fn load(session: &Session<'_>, runs: &mut [StackRun<'_>], named
         step.done(names::count(count, "unit"));
         link(session, runs, named);
         sort(runs)?;
+        check_tree_vars(runs)?;
     }
     // A tree's hosts may come from any of its units.
     let with_hosts = runs.iter().filter(|run| run.lacks_output().is_none());
@@ -39,6 +40,23 @@ pub(super) async fn load(session: &Session<'_>, runs: &mut [StackRun<'_>], named
         run.may_lack_hosts = run.root.stack.tree.as_ref().is_some_and(|tree| trees.contains(tree));
     }
     Ok(())
+}
+
+/// A tree's `vars` go to all its units, and each must count for one of them.
+fn check_tree_vars(runs: &[StackRun<'_>]) -> Result<()> {
+    let roots = || runs.iter().map(|run| &run.root);
+    let mut stray = BTreeMap::new();
+    for root in roots() {
+        let Some(tree) = &root.stack.tree else { continue };
+        let members = || roots().filter(|other| other.stack.tree == root.stack.tree);
+        for name in root.stack.vars.keys().filter(|name| !members().any(|other| other.source.may_declare(name))) {
+            let declared: BTreeSet<&String> = members().flat_map(|other| other.source.variables.keys()).collect();
+            let undeclared = problem(format!("the stack {tree} sets {name}, which none of its units declares"));
+            let place = root.env.layers.place(&["stacks", tree, "vars", name]);
+            stray.insert((tree, name), undeclared.at(place).hint(names::suggestion(name, declared)));
+        }
+    }
+    fail_on(stray.into_values().collect())
 }
 
 async fn describe(runs: &mut [StackRun<'_>]) -> Result<usize> {
@@ -199,4 +217,13 @@ fn refuse_mocks(stacks: &Stacks<'_>, run: &StackRun<'_>) -> Result<()> {
         ),
         None => Ok(()),
     }
+}
+
+/// Nothing in a plan file shows whether plain Terragrunt made it on mocks.
+pub fn refuse_plan_file(run: &StackRun<'_>) -> Result<()> {
+    if !run.root.unit.iter().flat_map(|unit| &unit.readings).any(|reading| reading.has_mocks) {
+        return Ok(());
+    }
+    let doubtful = problem(format!("{} has mock_outputs, and that plan may have been made on them", run.root.place()));
+    Err(doubtful.hint("save a plan with `baobab plan --out FILE`, and apply it with `baobab up --plan FILE`").refusal())
 }

@@ -4,6 +4,7 @@
 //! owners.json              who owns each state; `baobab.owners.yml` is the copy that is committed
 //! runs/ID/                 run.json and the tools' logs
 //! plugin-cache/            Terraform's providers
+//! roots/                   which stack is writing to a server from each root
 //! galaxy/                  roles and collections; envs/ENV/galaxy leads to an environment's
 //! envs/ENV/lock            who is at work
 //! envs/ENV/journal.json    what is still owed to each host

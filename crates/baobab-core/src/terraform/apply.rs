@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::unsaved::Turn;
 use super::{Inputs, Root};
 use crate::error::{Error, Result, problem};
 use crate::event::{Problem, State};
@@ -85,10 +86,9 @@ impl Root<'_> {
         progress: &mut Progress,
         report: &mut dyn FnMut(&str, State, &str),
     ) -> Result<()> {
-        if permit.stack != self.stack.name || permit.file != self.plan_digest()? {
-            progress.reached.whole = true;
-            return Err(problem("the plan file is not the one that has consent").hint("run this again").refusal());
-        }
+        let turn = self.turn_to_apply(permit).await;
+        progress.reached.whole = turn.is_err();
+        let _turn = turn?;
         let folder = self.runner.folder("apply")?;
         let mut cmd = self
             .cmd()
@@ -108,7 +108,8 @@ impl Root<'_> {
         let finished = self
             .within_unit(&cmd, &name, follow, |ended| (ended.code, ended.failure("apply").details.join("\n")))
             .await?;
-        if finished.code == 0 {
+        // A wrapper may lose the exit code.
+        if finished.code == 0 && progress.errors.is_empty() {
             return Ok(());
         }
         if self.unsaved_state().is_none() {
@@ -119,6 +120,14 @@ impl Root<'_> {
             error.problems = progress.errors.drain(..).map(|said| finished.with_log(said)).collect();
         }
         Err(self.diagnose(error))
+    }
+
+    async fn turn_to_apply(&self, permit: &Permit<'_, Apply>) -> Result<Option<Turn<'_>>> {
+        let turn = self.turn_to_write().await?;
+        if permit.stack != self.stack.name || permit.file != self.plan_digest()? {
+            return Err(problem("the plan file is not the one that has consent").hint("run this again").refusal());
+        }
+        Ok(turn)
     }
 }
 

@@ -114,7 +114,9 @@ impl Backend {
         config.retain(|_, value| !value.is_null());
         if kind == "local" {
             let path = config.get("path").and_then(Value::as_str).unwrap_or("terraform.tfstate");
-            config.insert("path".into(), lab.show(&files::tidy(&root.join(path))).into());
+            // Terraform opens the path from within the root, unless baobab hands it over whole.
+            let file = if by_flag { files::tidy(&root.join(path)) } else { files::reached(&root.join(path)) };
+            config.insert("path".into(), lab.show(&file).into());
         }
         Self { kind, config, by_flag }
     }

@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use super::Root;
 use super::backend::Backend;
-use super::tool::only_json;
+use super::{Root, answer};
 use crate::error::{Result, problem};
 use crate::files;
 use crate::process::{Cmd, Runner};
@@ -50,7 +49,9 @@ impl<'r> Bare<'r> {
     }
 
     pub async fn pull(&self) -> Result<String> {
-        only_json(self.run("reading", &["state", "pull", "-no-color"]).await?, &self.root.binary)
+        let said = self.runner.capture(&self.cmd.clone().args(["state", "pull", "-no-color"])).await?;
+        let pulled = answer::of(said, &format!("reading {}", self.backend.place()), &self.root.binary);
+        pulled.map_err(|error| self.root.diagnose_at(self.backend, error))
     }
 
     pub async fn push(&self, text: &str) -> Result<()> {

@@ -4,9 +4,9 @@ use super::Root;
 use super::backend::Backend;
 use super::tool::Dialect;
 use crate::error::{Error, Kind, problem};
-use crate::event::Problem;
 use crate::machine::proxmox;
 
+const NOT_PERSISTED: &str = "Failed to persist state to backend";
 const STAY_LOCAL: &str = "To stay on local state, comment the backend block out again";
 
 pub(super) fn is_about_login(error: &Error) -> bool {
@@ -14,25 +14,6 @@ pub(super) fn is_about_login(error: &Error) -> bool {
 }
 
 impl Root<'_> {
-    /// Terraform leaves this file, readable by all, when it could not save the state.
-    pub fn unsaved_state(&self) -> Option<Problem> {
-        use std::os::unix::fs::PermissionsExt;
-        let [file, cached] = [&self.stack.dir, self.dir()].map(|dir| dir.join("errored.tfstate"));
-        // People empty Terragrunt's cache without a thought.
-        let is_left = !file.exists() && fs_err::rename(&cached, &file).is_err();
-        let file = Some(if is_left { cached } else { file }).filter(|file| file.exists())?;
-        std::fs::set_permissions(&file, std::fs::Permissions::from_mode(0o600)).ok();
-        let unsaved = problem("Terraform could not save its state; the only current copy is this file")
-            .at(self.env.lab.show(&file));
-        let hint = match self.encrypts() {
-            false => {
-                format!("mend the backend, run `{}`, then remove the file", self.by_hand("state push errored.tfstate"))
-            }
-            true => "mend the backend, decrypt and push the file as docs/state.md says, then remove it".into(),
-        };
-        Some(unsaved.hint(hint))
-    }
-
     pub(super) fn diagnose(&self, error: Error) -> Error {
         self.diagnose_at(&self.backend, error)
     }
@@ -40,9 +21,20 @@ impl Root<'_> {
     /// Tells a backend's troubles apart, and adds advice to Proxmox's errors.
     pub(super) fn diagnose_at(&self, backend: &Backend, error: Error) -> Error {
         let uses_proxmox = self.source.resource_types.iter().any(|kind| kind.starts_with("proxmox"));
-        let error = if uses_proxmox { proxmox::advise(error) } else { error };
+        let mut error = if uses_proxmox { proxmox::advise(error) } else { error };
         if let Some(unsaved) = self.unsaved_state() {
-            return Error { problems: error.problems.into_iter().chain([unsaved]).collect(), ..error };
+            // Terraform's own advice is a command that lacks this stack's backend.
+            let others = error.problems.into_iter().filter(|said| said.message != NOT_PERSISTED);
+            return Error { problems: others.chain([unsaved]).collect(), ..error };
+        }
+        // Terraform says that it wrote the file even where it could not make it.
+        if let Some(said) = error.problems.iter_mut().find(|said| said.message == NOT_PERSISTED) {
+            let lost = problem("Terraform could save its state neither in the backend nor in errored.tfstate");
+            *said = lost.at(self.place()).hint(format!(
+                "mend the backend, and import what this run made before the next; `baobab drift {}` lists such guests",
+                self.env.name
+            ));
+            return error;
         }
         let words = error.words();
         let word_after = |text: &str| words.split_once(text).and_then(|(_, rest)| rest.split(' ').next());
@@ -62,8 +54,16 @@ impl Root<'_> {
             );
             return error.explained(format!("{}/terraform.tfstate still holds a state", self.place()), hint);
         }
+        if let Some(held) = HeldLock::in_words(&words).filter(|_| backend.kind != "http") {
+            let locked = problem(format!("the state is locked by another run, with the lock {}", held.id));
+            // A local lock is the kernel's, and goes with its holder.
+            let hint =
+                if backend.kind == "local" { "wait for it to end".into() } else { self.unlock_hint(backend, held.id) };
+            return locked.at(backend.place()).at(held.holder).hint(hint).refusal();
+        }
         match backend.kind.as_str() {
             "http" => of_server(&backend.place(), error),
+            "s3" => of_bucket(&backend.place(), error),
             _ => of_other_backend(error),
         }
     }
@@ -86,6 +86,54 @@ impl Root<'_> {
         let curl = ["curl", "--fail", "-u", &user, "-X", &method, "-d", &body, &address].map(quoted).join(" ");
         format!("{hint}. Gitea refuses that, since Terraform doesn't send the id; there, `{curl}`")
     }
+}
+
+/// What Terraform says of a lock that it could not take.
+struct HeldLock<'w> {
+    id: &'w str,
+    holder: String,
+}
+
+impl<'w> HeldLock<'w> {
+    fn in_words(words: &'w str) -> Option<Self> {
+        let info = words.split_once("Error acquiring the state lock")?.1.split_once("Lock Info:")?.1;
+        let field = |name: &str, next: &str| Some(info.split_once(name)?.1.split_once(next)?.0.trim());
+        let operation = field("Operation:", "Who:")?.trim_start_matches("OperationType").to_lowercase();
+        let since = field("Created:", "Info:")?.split(['.', '+']).next()?.trim();
+        let holder = format!("held by {} for {operation}, since {since} UTC", field("Who:", "Version:")?);
+        Some(Self { id: field("ID:", "Path:")?, holder })
+    }
+}
+
+fn of_bucket(place: &str, error: Error) -> Error {
+    let has = |texts: &[&str]| texts.iter().any(|text| error.mentions(text));
+    // A provider may fail in the same words.
+    let of_state = ["existing workspaces", "loading state", "loading the state", "state lock", "refreshing state"];
+    let (cause, hint) = if has(&["No valid credential sources"]) && has(&["backend/s3", "backends/s3"]) {
+        (
+            "the state's bucket needs credentials, and there are none",
+            "export AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or name their sources under secrets",
+        )
+    } else if !has(&of_state) {
+        return error;
+    } else if has(&["NoSuchBucket"]) {
+        (
+            "the state's bucket doesn't exist",
+            "check the bucket's name and the endpoint; make it only if this stack has never had a state",
+        )
+    } else if has(&["StatusCode: 403", "StatusCode: 401"]) {
+        (
+            "the S3 server refused the credentials",
+            "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, what they may do in that bucket, and this machine's clock",
+        )
+    } else if has(&["x509: "]) {
+        ("the S3 server's certificate is not trusted", "check its name, and name its CA's file in SSL_CERT_FILE")
+    } else if has(&["request send failed", "StatusCode: 50"]) {
+        ("the S3 server can't be used", "check that it runs; `baobab deploy` and `baobab ssh` work without it")
+    } else {
+        return error;
+    };
+    error.explained(format!("{cause} ({place})"), hint)
 }
 
 fn of_server(place: &str, error: Error) -> Error {
@@ -124,6 +172,13 @@ fn of_other_backend(error: Error) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_providers_error_about_a_bucket_is_not_taken_for_the_backends() {
+        let said = |words: &str| of_bucket("s3", problem("plan failed").at(words).into()).to_string();
+        assert_eq!(said("Error: reading S3 Bucket (photos): NoSuchBucket"), "plan failed");
+        assert_eq!(said("Error: error loading state: NoSuchBucket"), "the state's bucket doesn't exist (s3)");
+    }
 
     #[test]
     fn a_workspace_that_plans_remotely_is_told_to_plan_here() {

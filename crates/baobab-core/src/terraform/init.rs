@@ -3,10 +3,37 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tempfile::TempDir;
+
 use super::Root;
 use super::backend::{Backend, secrets_in, settings_of};
 use crate::error::Result;
 use crate::{files, store};
+
+/// A file for `-backend-config`, which goes when this does.
+pub(super) struct Settings {
+    file: PathBuf,
+    _folders: Vec<TempDir>,
+}
+
+impl Settings {
+    fn write(folder: TempDir, json: &[u8]) -> Result<Self> {
+        let file = folder.path().join("backend.json");
+        files::write_private(&file, json)?;
+        if !file.to_string_lossy().contains('=') {
+            return Ok(Self { file, _folders: vec![folder] });
+        }
+        // Terraform would take that path for a key and its value.
+        let elsewhere = tempfile::Builder::new().prefix("baobab-").tempdir()?;
+        let link = elsewhere.path().join("backend.json");
+        fs_err::os::unix::fs::symlink(file, &link)?;
+        Ok(Self { file: link, _folders: vec![folder, elsewhere] })
+    }
+
+    pub fn flag(&self) -> String {
+        format!("-backend-config={}", self.file.display())
+    }
+}
 
 impl Root<'_> {
     fn fingerprint(&self) -> String {
@@ -56,10 +83,10 @@ impl Root<'_> {
     pub(super) async fn init(&self) -> Result<()> {
         let step = self.runner.reporter.step(self.step_name("init"))?;
         self.forget_init()?;
-        let folder = self.runner.folder("init")?;
+        let settings = self.backend_settings()?;
         let (cache, _lock) = self.plugin_cache().await?;
         let cmd = self.cmd().args(["init", "-input=false", "-no-color"]).envs(cache);
-        let cmd = cmd.args(self.backend_args(folder.path())?).args(self.early_variable_args());
+        let cmd = cmd.args(settings.as_ref().map(Settings::flag)).args(self.early_variable_args());
         let cmd = cmd.envs(self.default_variables(false));
         self.run(&cmd, &self.step_name("init")).await.map_err(|error| self.diagnose(error))?;
         self.remember_backend()?;
@@ -71,7 +98,7 @@ impl Root<'_> {
     }
 
     /// The settings go by file, since one may be a password.
-    pub(super) fn backend_args(&self, folder: &std::path::Path) -> Result<Option<String>> {
+    pub(super) fn backend_settings(&self) -> Result<Option<Settings>> {
         if let Some(parent) = self.backend.local_file(&self.env.lab).as_deref().and_then(std::path::Path::parent) {
             fs_err::create_dir_all(parent)?;
         }
@@ -81,9 +108,7 @@ impl Root<'_> {
         if self.has_passing_record() && self.passing_record.get().is_none() {
             self.passing_record.set(tempfile::TempPath::try_from_path(self.data_dir().join("terraform.tfstate"))?).ok();
         }
-        let file = folder.join("backend.json");
-        files::write_private(&file, serde_json::to_vec(&settings_of(self.stack))?)?;
-        Ok(Some(format!("-backend-config={}", file.display())))
+        Settings::write(self.runner.folder("init")?, &serde_json::to_vec(&settings_of(self.stack))?).map(Some)
     }
 
     /// The variable that names the providers' cache, which is not safe for two `init`s at once, and the lock on it.

@@ -1,5 +1,6 @@
 //! Terraform and OpenTofu, one file a subcommand.
 
+mod answer;
 mod apply;
 mod arguments;
 pub mod backend;
@@ -19,6 +20,7 @@ mod state;
 mod terragrunt;
 mod tool;
 mod trust;
+mod unsaved;
 mod variables;
 
 use std::cell::OnceCell;
@@ -34,7 +36,7 @@ pub use plan::Mode;
 pub use source::Source;
 pub use state::State;
 pub use terragrunt::Reading;
-pub use tool::{judge_version, programs};
+pub use tool::{judge_version, programs, version_line};
 pub use variables::{Inputs, variable_files};
 
 use crate::config::{Environment, Stack};

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::init::Settings;
 use super::state::with_serial_from;
 use super::{Arguments, Inputs, Root, State};
 use crate::error::{Result, problem};
@@ -19,13 +20,12 @@ impl Root<'_> {
         there: Option<&State>,
     ) -> Result<i32> {
         let (mut typed, folder) = (Arguments::parse(&permit.args), self.runner.folder("tf")?);
+        self.check_is_not_anothers(&typed.state_files(self.dir()))?;
         if let Some(there) = there.filter(|_| self.backend.kind != "local") {
             self.raise_pushed_serial(&mut typed, there, folder.path())?;
         }
         let (args, words, name) = (&typed.words[..], typed.head, &typed.subcommand);
-        if let Some(unsaved) = self.unsaved_state().filter(|_| typed.wants_variables() && typed.changes_state()) {
-            return Err(unsaved.refusal());
-        }
+        let _turn = if typed.changes_state() && !typed.mends() { self.turn_to_write().await? } else { None };
         let mut ours = Vec::new();
         let has_plan = typed.plan_file(self.dir()).is_some();
         let variables = if typed.wants_variables() && !has_plan {
@@ -36,13 +36,15 @@ impl Root<'_> {
             Vec::new()
         };
         let mut cmd = self.cmd().envs(self.default_variables(has_plan)).without(["TF_IN_AUTOMATION"]);
-        let mut _lock = None;
+        let (mut _lock, mut _settings) = (None, None);
         if name == "init" {
             // Its arguments may point Terraform at another state, so the next command initialises afresh.
             files::remove(&self.stamp_file())?;
             let (cache, lock) = self.plugin_cache().await?;
             (cmd, _lock) = (cmd.envs(cache), Some(lock));
-            ours.extend(self.backend_args(folder.path())?);
+            let settings = self.backend_settings()?;
+            ours.extend(settings.as_ref().map(Settings::flag));
+            _settings = settings;
         } else if let Some(flag) = self.state_flag() {
             match name.as_str() {
                 "state pull" | "state push" => {
@@ -73,9 +75,7 @@ impl Root<'_> {
             "" | "fmt" => run(cmd.dir(&self.stack.dir)).await?,
             _ => self.within_unit(&cmd, "tf", run, |code| (*code, String::new())).await?,
         };
-        if self.unit.is_some() {
-            self.unsaved_state().filter(|_| code != 0).into_iter().for_each(|unsaved| self.warn(unsaved));
-        }
+        self.unsaved_state().filter(|_| code != 0).into_iter().for_each(|unsaved| self.warn(unsaved));
         if code == 0 && name == "init" && typed.changes_state() {
             self.remember_backend()?;
         }

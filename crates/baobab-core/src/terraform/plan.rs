@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::tool::only_json;
-use super::{Changes, Inputs, Root};
+use super::{Changes, Inputs, Root, answer};
 use crate::error::Result;
 use crate::files;
 
@@ -66,7 +65,7 @@ impl Root<'_> {
     pub async fn show(&self, file: &Path) -> Result<Changes> {
         let cmd = self.cmd().args(["show", "-json", "-no-color"]).args(self.early_variable_args());
         let shown = self.runner.capture(&cmd.arg(file).envs(self.default_variables(true))).await?;
-        Changes::parse(&only_json(shown.or_fail("reading the plan")?, &self.binary)?, self.source.hidden_provisioners)
+        Changes::parse(&answer::of(shown, "reading the plan", &self.binary)?, self.source.hidden_provisioners)
     }
 
     /// Terraform's own word on files that baobab's parser could not read.

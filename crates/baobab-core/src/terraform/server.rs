@@ -1,4 +1,4 @@
-//! What an HTTP state server shows only when it is tried: whether it has an endpoint, and who may read from it.
+//! What a state server may lack: an endpoint, a lock, or a login for those who read from it.
 
 use super::bare::Bare;
 use super::{Root, State};
@@ -19,6 +19,15 @@ impl Root<'_> {
     /// finds out now.
     pub fn may_be_unwritable(&self, state: &State) -> bool {
         self.may_lack_endpoint(state) && !self.backend.config.contains_key("lock_address")
+    }
+
+    /// An S3 backend takes no lock unless it is told to.
+    pub fn missing_lock(&self) -> Option<Problem> {
+        let is_set = |key: &str| self.backend.config.get(key).is_some_and(|value| *value != false && value != "false");
+        (self.backend.kind == "s3" && !is_set("use_lockfile") && !is_set("dynamodb_table")).then(|| {
+            problem(format!("{} has no lock, so two machines could apply at once", self.backend.place()))
+                .hint("set use_lockfile = true in the backend")
+        })
     }
 
     /// Fails unless the server knows the lock's address. False where there is no way to ask.

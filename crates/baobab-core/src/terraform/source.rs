@@ -215,7 +215,7 @@ impl Source {
                 self.reads_variables_early |= takes_variable(&module["source"]) || takes_variable(&module["version"]);
                 let is_local = |source: &&str| source.starts_with("./") || source.starts_with("../");
                 match module["source"].as_str().filter(is_local).filter(|_| !is_computed(&module["source"])) {
-                    Some(local) => self.visit(&files::tidy(&folder.join(local)), false),
+                    Some(local) => self.visit(&files::reached(&folder.join(local)), false),
                     None => {
                         self.reaches_out = true;
                         self.hidden_provisioners = self.hidden_provisioners.max(HiddenProvisioners::InModules);
@@ -250,6 +250,10 @@ impl Source {
                 self.backend = Some((kind.into(), body.as_object().cloned().unwrap_or_default()));
             }
         }
+    }
+
+    pub fn may_declare(&self, variable: &str) -> bool {
+        self.variables.contains_key(variable) || self.is_partial || !self.unread.is_empty()
     }
 
     pub fn secret_variables(&self) -> impl Iterator<Item = &String> {

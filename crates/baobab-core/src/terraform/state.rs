@@ -7,9 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Root;
 use super::bare::Bare;
-use super::tool::only_json;
+use super::{Root, answer};
 use crate::error::{Result, problem};
 use crate::fleet::Outputs;
 use crate::machine::{self, Machine};
@@ -165,8 +164,9 @@ impl Root<'_> {
                 }
                 let pull = self.cmd().args(["state", "pull", "-no-color"]).args(self.early_variable_args());
                 let pulled = runner.capture(&pull.envs(self.default_variables(false))).await?;
-                let pulled = pulled.or_fail("reading the state").map_err(|error| self.diagnose(error))?;
-                State::parse(only_json(pulled, &self.binary)?)
+                State::parse(
+                    answer::of(pulled, "reading the state", &self.binary).map_err(|error| self.diagnose(error))?,
+                )
             }
         }
     }

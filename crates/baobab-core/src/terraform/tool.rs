@@ -57,21 +57,6 @@ pub fn programs(env: &Environment) -> Vec<Result<PathBuf>> {
     has_terragrunt(env).then(|| terragrunt(env)).into_iter().chain([binary(env)]).collect()
 }
 
-/// A wrapper may print lines of its own around Terraform's JSON. The JSON itself holds secrets, and is never shown.
-pub(super) fn only_json(stdout: String, binary: &Path) -> Result<String> {
-    let mut lines = stdout.lines().map(str::trim).filter(|line| !line.is_empty());
-    let first = lines.next().filter(|line| !line.starts_with('{'));
-    let last = lines.next_back().filter(|line| !line.ends_with('}') && !line.contains('"'));
-    let foreign = first.into_iter().chain(last).map(|line| line.split('{').next().unwrap_or_default().to_string());
-    let foreign: Vec<String> = foreign.collect();
-    if foreign.is_empty() {
-        return Ok(stdout);
-    }
-    let hint = "if it is a wrapper, name the real program in terraform.binary; \
-                in a workflow, give the step that sets it up terraform_wrapper: false, or tofu_wrapper: false";
-    Err(problem(format!("{} printed more than JSON", binary.display())).with(foreign).hint(hint).into())
-}
-
 fn find(env: &Environment, wanted: &[&str]) -> Result<PathBuf> {
     wanted.iter().find_map(|name| env.lab.tool(name)).ok_or_else(|| {
         let hint = "install Terraform or OpenTofu, or name the program in terraform.binary";
@@ -90,7 +75,13 @@ impl Dialect {
     }
 }
 
-/// Judges the first line of `-version`.
+/// The line that tells a program's version, of all that it printed when asked.
+pub fn version_line(said: &str) -> &str {
+    let known = said.lines().find(|line| FLOORS.iter().any(|(name, _)| line.starts_with(&format!("{name} v"))));
+    known.or_else(|| said.lines().find(|line| line.contains(|c: char| c.is_ascii_digit()))).unwrap_or_default()
+}
+
+/// Judges a [`version_line`].
 pub fn judge_version(line: &str) -> (Verdict, Problem) {
     let judge = |(name, floor): (&str, (u32, u32))| {
         let mut numbers = line
@@ -132,15 +123,9 @@ mod tests {
     }
 
     #[test]
-    fn a_wrappers_lines_are_shown_and_the_json_is_not() {
-        let said = |stdout: &str| {
-            only_json(stdout.into(), Path::new("tf")).map_err(|error| error.problems[0].details.join("|"))
-        };
-        assert_eq!(said("[command]tf show\n{\"a\":1}\n::debug::0\n").unwrap_err(), "[command]tf show|::debug::0");
-        assert_eq!(said("12:00 tf: {\"secret\":1}\n").unwrap_err(), "12:00 tf: ");
-        for whole_or_cut in ["", "{\n  \"a\": 1\n}\n", "{\n  \"secret\": \"cu"] {
-            assert_eq!(said(whole_or_cut).unwrap(), whole_or_cut);
-        }
+    fn the_version_is_found_among_a_wrappers_lines() {
+        assert_eq!(version_line("[command]/opt/1/terraform --version\nTerraform v1.9.8\n"), "Terraform v1.9.8");
+        assert_eq!(version_line("\nOpenSSH_9.2\n"), "OpenSSH_9.2");
     }
 
     #[test]

@@ -121,7 +121,7 @@ impl Root<'_> {
         let stray = |name: &String| {
             let wrong = if self.stack.inputs.contains_key(name) {
                 problem(format!("the stack {stack} has {name} in both vars and inputs")).hint("take it out of one")
-            } else if !declared.contains_key(name) && self.source.unread.is_empty() {
+            } else if !self.source.may_declare(name) && self.stack.tree.is_none() {
                 let undeclared = format!("the stack {stack} sets {name}, which {} doesn't declare", self.place());
                 problem(undeclared).hint(names::suggestion(name, declared.keys()))
             } else {

@@ -1,6 +1,6 @@
 //! Environments with several Terraform roots.
 
-use crate::harness::Lab;
+use crate::harness::{Lab, repository};
 
 const SETTINGS: &str = r#"stacks:
   net: { dir: "live/{env}/site-a/{stack}", hosts: false }
@@ -177,4 +177,53 @@ fn environments_share_a_root_but_never_a_state() {
     assert_eq!(order(&lab), "+app +app -app");
     assert!(lab.read("states/prod-vms.tfstate").contains("10.99.2.6"));
     assert!(!lab.read("states/dev-vms.tfstate").contains("10.99.1.6"));
+}
+
+#[test]
+fn the_hint_for_a_shared_state_names_a_key_that_the_backend_has() {
+    let lab = Lab::empty();
+    lab.write("baobab.yml", "");
+    lab.write("environments/dev/environment.yml", "stacks:\n  a: { dir: root }\n  b: { dir: root }\n");
+    for (kind, key) in [("local", "path"), ("s3", "key"), ("gcs", "prefix"), ("http", "address"), ("pg", "schema_name")]
+    {
+        lab.write("root/main.tf", format!("terraform {{\n  backend \"{kind}\" {{}}\n}}\n"));
+        lab.baobab("plan dev").exits(3).says("would share one state").says(&format!("backend: {{ {key}: "));
+    }
+}
+
+#[test]
+fn a_lab_works_under_an_odd_path_with_a_root_that_is_a_link() {
+    const ODD: &str = r#"../my "lab's" ${a} $b %{c} 100% #1, d:e=f [g]*? \h café"#;
+    let root = r#"terraform {
+  backend "local" {}
+  required_providers { proxmox = { source = "bpg/proxmox" } }
+}
+variable "prefix" {}
+module "hosts" { source = "../module" }
+resource "terraform_data" "vm" { for_each = toset(["app"]) }
+output "vms" {
+  value = { app = { ip = "${var.prefix}.${module.hosts.number}", vars = { ansible_connection = "local" } } }
+}
+"#;
+    let settings = "playbooks: { site: [], bootstrap: [] }\nstacks:\n  \
+                    main: { dir: link, var_files: [dev.tfvars], backend: { path: ../states/dev.tfstate } }\n";
+    for binary in ["terraform", "tofu"] {
+        let (mut lab, at) = (Lab::empty(), |path: &str| format!("{ODD}/{path}"));
+        lab.set_env("TF_CLI_CONFIG_FILE", repository().join(".tools/provider/cli.tfrc"));
+        lab.write(&at("deep/root/main.tf"), root).write(&at("dev.tfvars"), "prefix = \"10.99.4\"\n");
+        lab.write(&at("deep/module/main.tf"), "output \"number\" { value = 6 }\n").write(&at("baobab.yml"), settings);
+        lab.write(&at("environments/dev/environment.yml"), format!("terraform: {{ binary: {binary} }}\n"));
+        std::os::unix::fs::symlink("deep/root", lab.path(&at("link"))).unwrap();
+        std::os::unix::fs::symlink(ODD, lab.path("here")).unwrap();
+        let baobab = |args: &str| lab.call(&format!("-C here {args}")).run();
+
+        baobab("plan dev --out next.baobab-plan").ok();
+        lab.edit(&at("deep/module/main.tf"), "6", "7");
+        baobab("up dev --plan next.baobab-plan").exits(3).says("deep/module/main.tf has changed");
+        baobab("up dev --yes").ok();
+        assert!(lab.read(&at("deep/states/dev.tfstate")).contains("10.99.4.7"));
+        assert!(lab.read(&at("environments/dev/inventory/hosts.yml")).contains("10.99.4.7"));
+        baobab("tf dev -- init").ok();
+        baobab("destroy dev --confirm").ok().says("deleted app");
+    }
 }

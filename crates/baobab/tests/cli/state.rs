@@ -230,3 +230,52 @@ fn the_users_own_authority_and_the_platforms_are_both_trusted() {
     plan("other", "servers").ok();
     plan("servers", "other").ok();
 }
+
+#[test]
+fn stacks_that_share_a_root_never_write_over_or_push_each_others_unsaved_state() {
+    let (lab, _server, backend) = lab_with_server("terraform");
+    without_playbooks(&lab);
+    let address = backend.split('"').find(|text| text.starts_with("http://")).unwrap().replace("/lab", "/{stack}");
+    let stack = format!("{{ dir: shared, hosts: false, backend: {{ address: \"{address}\" }} }}");
+    lab.append(Lab::SETTINGS, &format!("stacks:\n  a: {stack}\n  b: {stack}\n"));
+    let root = "resource \"terraform_data\" \"x\" {\n  provisioner \"local-exec\" {\n    \
+                command = \"echo ${self.id} >> $HOME/made; touch $HOME/../server/full\"\n  }\n}\n";
+    lab.write("shared/main.tf", format!("terraform {{\n  backend \"http\" {{}}\n}}\n{root}"));
+    let failed = lab.baobab("up lab --yes").exits(1).says("which has the same root");
+    let (first, second) = if failed.text().contains("the state of the stack a") { ("a", "b") } else { ("b", "a") };
+    let made = lab.read("../home/made");
+    assert!(made.lines().count() == 1 && lab.read("shared/errored.tfstate").contains(made.trim()), "{made}");
+
+    let push = |stack: &str| lab.baobab(&format!("tf lab --stack {stack} -- state push errored.tfstate"));
+    lab.remove("../server/full");
+    push(second).exits(3).says(&format!("--stack {first}"));
+    push(first).ok();
+    lab.remove("shared/errored.tfstate").baobab(&format!("plan lab --stack {first}")).ok().says("no resource changes");
+}
+
+#[test]
+fn a_state_that_could_be_written_nowhere_is_not_said_to_be_in_a_file() {
+    let (lab, _server, backend) = lab_with_server("terraform");
+    without_playbooks(&lab);
+    lab.write(BACKEND_TF, backend).write("../server/full", "").sh(&format!("ln -s no/such/folder {ERRORED}")).ok();
+    lab.baobab("up lab --yes").exits(1).says("neither in the backend nor in").says("import").lacks("state push");
+}
+
+#[test]
+fn a_wrapper_may_print_around_terraform_and_lose_its_exit_code() {
+    let (lab, _server, backend) = lab_with_server("../wrapper/terraform");
+    without_playbooks(&lab);
+    lab.write(BACKEND_TF, backend);
+    lab.script("../wrapper/terraform", "echo \"running 1 of: $*\"; terraform \"$@\"; echo '{\"ended\": true}'");
+    lab.baobab("up lab --yes").ok();
+    lab.baobab("doctor lab").ok().says("Terraform v1.").says("holds 2 resources");
+    lab.call("inventory lab").env("TF_HTTP_PASSWORD", "wrong").run().exits(1).says("refused the credentials");
+    lab.append(
+        Lab::MAIN_TF,
+        "resource \"terraform_data\" \"x\" {\n provisioner \"local-exec\" { command = \"false\" }\n}\n",
+    );
+    lab.baobab("up lab --yes").exits(1).says("local-exec provisioner error");
+
+    lab.script("../wrapper/terraform", "terraform \"$@\" | sed 's/^/stamped: /'");
+    lab.baobab("plan lab").exits(1).says("stamped:").says("if it is a wrapper").lacks("10.99.0.21");
+}

@@ -269,8 +269,8 @@ fn unit_of(dir: &Path, rendered: &Rendered, files: BTreeSet<PathBuf>) -> Unit {
     Unit {
         dependencies: blocks.clone().map(|(_, dir, _)| dir).chain(ordered).collect(),
         readings: blocks.filter_map(|(name, dir, block)| Reading::of(name, dir, block, &text)).collect(),
-        is_excluded: rendered.is_excluded(),
-        prevents_destroy: rendered.prevent_destroy,
+        is_excluded: rendered.is_excluded_from("plan") || rendered.is_excluded_from("apply"),
+        prevents_destroy: rendered.prevent_destroy || rendered.is_excluded_from("destroy"),
         backend_variables: rendered.backend_variables(),
         files,
         ..Unit::default()

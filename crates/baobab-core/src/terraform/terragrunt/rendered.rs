@@ -65,6 +65,10 @@ impl Dependency {
             strategy => strategy != "no_merge",
         }
     }
+
+    pub fn merges_deeply(&self) -> bool {
+        self.mock_outputs_merge_strategy_with_state.starts_with("deep")
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -129,8 +133,8 @@ impl Rendered {
         serde_json::from_value(json)
     }
 
-    pub fn is_excluded(&self) -> bool {
-        let covers = |action: &String| ["all", "all_except_output", "plan", "apply"].contains(&action.as_str());
+    pub fn is_excluded_from(&self, command: &str) -> bool {
+        let covers = |action: &String| ["all", "all_except_output", command].contains(&action.as_str());
         self.exclude.r#if && self.exclude.actions.iter().any(covers)
     }
 
