@@ -30,6 +30,7 @@ mod reporter;
 mod request;
 mod scaffold;
 mod session;
+mod sops;
 mod ssh;
 mod stacks;
 mod store;

@@ -21,6 +21,8 @@ pub const PASS_FILE: Setting = Setting("defaults", "connection_password_file", "
 pub const BECOME_PASS_FILE: Setting = Setting("defaults", "become_password_file", "ANSIBLE_BECOME_PASSWORD_FILE");
 pub const VAULT_PASS_FILE: Setting = Setting("defaults", "vault_password_file", "ANSIBLE_VAULT_PASSWORD_FILE");
 pub const VAULT_IDS: Setting = Setting("defaults", "vault_identity_list", "ANSIBLE_VAULT_IDENTITY_LIST");
+pub const VARS_PLUGINS: Setting = Setting("defaults", "vars_plugins_enabled", "ANSIBLE_VARS_ENABLED");
+pub const SOPS_AGE_KEY_FILE: Setting = Setting("community.sops", "age_keyfile", "ANSIBLE_SOPS_AGE_KEYFILE");
 pub const UNPARSED_FAILS: Setting =
     Setting("inventory", "any_unparsed_is_failed", "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED");
 

@@ -11,6 +11,7 @@ use super::inputs::{self, Tree};
 use super::{Ansible, SURVEY_PLUGIN, Survey};
 use crate::config::Stage;
 use crate::error::{Result, problem};
+use crate::redact::typos;
 use crate::{files, store};
 
 const CACHED: usize = 8;
@@ -60,7 +61,7 @@ impl Ansible<'_> {
             "own_file": env.written_file(), "generated": env.generate,
             "playbooks": playbooks, "site_dir": site_dir, "limit": inquiry.limit,
             "sealed": inquiry.sealed, "password": inquiry.password, "strict": config.is_on(config::UNPARSED_FAILS),
-            "accelerate": env.accelerate, "host_vars": HOST_VARS, "shared": env.vars,
+            "accelerate": env.accelerate, "host_vars": HOST_VARS, "shared": env.vars, "shut": self.shut_files(),
             "mentions": BTreeMap::from(inputs::MENTIONS), "lookup": inputs::LOOKUP,
             "harmless": Vec::from_iter(inputs::PURE_LOOKUPS.into_iter().chain(["env", "config"])),
         })
@@ -108,8 +109,15 @@ impl Ansible<'_> {
         if let Some((path, file, _)) = &staged {
             survey.rename(path, file);
         }
+        for (quoting, _) in survey.problems(env) {
+            self.runner
+                .reporter
+                .redactor
+                .borrow_mut()
+                .mask_only(quoting.details.iter().flat_map(|line| typos::passwords(line)));
+        }
         self.warn_of(&survey);
-        survey.read.retain(|path| !path.starts_with(&self.runner.scratch));
+        survey.read.retain(|path| !path.starts_with(&self.runner.scratch) && !path.starts_with("/proc"));
         survey.vaults.retain(|path| !path.starts_with(&self.runner.scratch));
 
         // A file saved while Ansible was reading must not be vouched for.

@@ -8,6 +8,7 @@ mod playbook;
 pub mod prompts;
 mod recap;
 pub mod requirements;
+mod stand_ins;
 mod survey;
 mod tree;
 mod view;
@@ -22,6 +23,7 @@ pub use arguments::{PasswordArguments, only_lists, take_limit, take_passwords};
 pub use inquiry::Inquiry;
 pub use playbook::{Invocation, Outcome};
 pub use recap::{Recap, Status};
+pub use stand_ins::StandIns;
 pub use survey::{Play, Survey, SurveyHost};
 pub use view::{View, variable_folders};
 
@@ -53,6 +55,7 @@ pub struct Ansible<'a> {
     binary: PathBuf,
     /// Secrets, and the way to the Vault password.
     variables: BTreeMap<String, String>,
+    stand_ins: StandIns,
 }
 
 pub fn binary(env: &Environment) -> Result<PathBuf> {
@@ -84,7 +87,7 @@ impl<'a> Ansible<'a> {
                 .hint("name the folder that Ansible runs in")
                 .into());
         }
-        Ok(Self { env, runner, binary: binary(env)?, variables })
+        Ok(Self { env, runner, binary: binary(env)?, variables, stand_ins: StandIns::new() })
     }
 
     /// The `ssh` settings that the inventory can't carry: any with the user's own, or an absolute path.
@@ -105,9 +108,9 @@ impl<'a> Ansible<'a> {
     fn given(&self, view: Option<&View>) -> Vec<String> {
         let source = |source: &PathBuf| view.map_or_else(|| source.clone(), |view| view.source(source));
         let sources = self.env.sources.iter().map(|each| format!("--inventory={}", self.path(&source(each))));
-        let extra_vars = self.env.extra_vars.iter().map(|each| match each {
-            ExtraVars::File(file) => format!("--extra-vars=@{}", self.path(file)),
-            ExtraVars::Text(text) => format!("--extra-vars={text}"),
+        let extra_vars = self.env.extra_vars.iter().filter_map(|each| match each {
+            ExtraVars::File(file) => Some(format!("--extra-vars=@{}", self.extra_vars_path(file)?)),
+            ExtraVars::Text(text) => Some(format!("--extra-vars={text}")),
         });
         sources.chain(extra_vars).collect()
     }
@@ -146,6 +149,7 @@ impl<'a> Ansible<'a> {
         fs_err::create_dir(folder.path().join("empty"))?;
         fs_err::write(folder.path().join("ask.yml"), ASKING_PLAYBOOK)?;
         fs_err::write(folder.path().join("question.json"), question.to_string())?;
+        let _answer = self.keep_in_memory(&folder.path().join("answer.json"))?;
         // It starts with no inventory, which needs no plugin, and with any file for the passwords that it won't use.
         let playbook = self.path(&folder.path().join("ask.yml"));
         let cmd =
@@ -160,7 +164,7 @@ impl<'a> Ansible<'a> {
                 (config::BECOME_PASS_FILE.2, &playbook),
             ]);
         let mut ran = self.runner.capture(&cmd).await?;
-        let Some(text) = files::read_text(&folder.path().join("answer.json"))? else {
+        let Some(text) = files::read_text(&folder.path().join("answer.json"))?.filter(|text| !text.is_empty()) else {
             ran.stderr += &ran.stdout;
             return Err(ran.failure(what).into());
         };

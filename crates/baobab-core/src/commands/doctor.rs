@@ -73,7 +73,11 @@ impl Doctor<'_> {
         if let Some(secrets) = secrets.as_ref().filter(|secrets| !secrets.is_empty()) {
             self.say("secrets", Verdict::Ok, problem(format!("fetched {}", names::list(secrets.keys()))));
         }
-        let needs = match has_tools && has_key && secrets.is_some() {
+        let decrypted = if secrets.is_some() { self.passed("sops", session.decrypt_all().await)? } else { None };
+        if let Some(files) = decrypted.as_ref().filter(|files| !files.is_empty()) {
+            self.say("sops", Verdict::Ok, problem(format!("decrypted {}", names::list(files))));
+        }
+        let needs = match has_tools && has_key && decrypted.is_some() {
             true => self.terraform(session).await?,
             false => None,
         };

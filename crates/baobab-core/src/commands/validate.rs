@@ -37,6 +37,7 @@ async fn one(session: &Session<'_>) -> Result<()> {
     } else if let Err(error) = session.secrets.vault(env, &session.runner).await {
         problems.extend(error.unless_interrupted()?.problems);
     }
+    unchecked.extend(session.left_encrypted());
     if !env.secrets.is_empty() {
         let hint = format!("`baobab doctor {}` fetches them", env.name);
         unchecked

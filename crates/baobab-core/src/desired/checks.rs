@@ -11,7 +11,7 @@ use crate::error::problem;
 use crate::event::Problem;
 use crate::request::Scope;
 use crate::session::Session;
-use crate::{fleet, names};
+use crate::{fleet, names, redact};
 
 /// Notes and warnings are reported on the way.
 pub fn problems(desired: &Desired, session: &Session<'_>, scope: &Scope) -> Vec<Problem> {
@@ -107,9 +107,20 @@ fn leak(desired: &Desired, session: &Session<'_>) -> Option<Problem> {
     let name = session
         .secrets
         .found_in(&text)
-        .or_else(|| session.reporter.redactor.borrow().holds_long(&text).then(|| "a secret".into()))?;
+        .or_else(|| session.reporter.redactor.borrow().holds_long(&text).then(|| "a secret".into()))
+        .or_else(|| named_secret(desired, session))?;
     let leak = problem(format!("the generated inventory would hold {name}")).at(env.lab.show(&file));
     Some(leak.hint("take it out of the output and the settings' vars, and keep it in Ansible Vault"))
+}
+
+/// A sensitive variable or a decrypted value that an output passes on. No inventory can do without names and addresses.
+fn named_secret(desired: &Desired, session: &Session<'_>) -> Option<String> {
+    let values = desired.hosts.fleet.values().flat_map(|host| host.vars.values().chain(host.vm.values()));
+    let printed = desired.printed.text.clone().filter(|_| !desired.printed.sensitive);
+    let hosts = &desired.survey.hosts;
+    let groups: BTreeSet<&str> = hosts.values().flat_map(|host| &host.groups).map(String::as_str).collect();
+    let is_needed = |text: &str| hosts.contains_key(text) || groups.contains(text) || fleet::address(text).is_some();
+    session.reporter.redactor.borrow().named_in(values.flat_map(redact::leaves).chain(printed), is_needed)
 }
 
 /// Settings' variables that a hand-kept file overrides.

@@ -23,7 +23,11 @@ pub async fn recover(session: &Session<'_>) -> Result<()> {
         let spools = Leftover::find(folder);
         wait_for(session, &spools).await?;
         let logs = store::runs::dir(&env.lab, run);
-        let may_log = !spools.is_empty() && logs.is_dir() && knows_secrets(session).await;
+        let may_log = logs.is_dir() && knows_secrets(session, &spools).await;
+        if logs.is_dir() && !may_log {
+            let short = problem(format!("the logs of {run} end where it was cut"));
+            session.reporter.note(short.at("this command lacks a secret that it had, and so could not mask the rest"));
+        }
         for spool in spools {
             let stack = env.stacks.iter().find(|stack| spool.is_of(&env.step_name("apply", stack)));
             let mut heard = stack.map(|stack| progress.entry(stack.name.as_str()).or_insert_with(Progress::default));
@@ -83,10 +87,15 @@ async fn wait_for(session: &Session<'_>, spools: &[Leftover]) -> Result<()> {
     Ok(())
 }
 
-/// Output may only be logged once every secret that it could hold is known. Stacks' inputs are not.
-async fn knows_secrets(session: &Session<'_>) -> bool {
-    let env = &session.env;
-    env.stacks.iter().all(|stack| stack.inputs.is_empty())
-        && Stacks::load(session, &[]).await.is_ok()
-        && session.secrets.vault(env, &session.runner).await.is_ok()
+/// The killed run may have had other variables exported, or other answers typed. What can't be had here is no failure.
+async fn knows_secrets(session: &Session<'_>, spools: &[Leftover]) -> bool {
+    let knows = || spools.iter().all(|spool| spool.can_be_masked(&session.reporter.redactor.borrow()));
+    if !knows() {
+        Stacks::load(session, &[]).await.ok();
+    }
+    if !knows() {
+        session.secrets.vault(&session.env, &session.runner).await.ok();
+        session.ansible().await.ok();
+    }
+    knows()
 }

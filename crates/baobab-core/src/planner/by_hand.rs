@@ -19,6 +19,7 @@ pub async fn plan(run: &mut Run<'_>, args: &[String], scope: &Scope) -> Result<P
         let hint = format!("pass --stack with one of {}", names::list(env.stacks.iter().map(|stack| &stack.name)));
         return Err(problem(format!("{} has several stacks", env.name)).hint(hint).into());
     };
+    run.stacks.run(&stack.name).root.hide_typed_secrets(&typed.variables());
     if typed.leaves_own_state() {
         let hint = "choose a root with --stack, and a backend in the settings";
         return Err(problem("that would leave the environment's own state").hint(hint).refusal());

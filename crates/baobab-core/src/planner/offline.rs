@@ -63,6 +63,7 @@ async fn plan_one(stacks: &mut Stacks<'_>, name: &str) -> Result<Option<&'static
         _ if run.root.source.reaches_out => {
             return Ok(Some("that needs a provider, a module or a state from elsewhere"));
         }
+        _ if run.root.has_shut_files() => return Ok(Some("some of its variables are encrypted")),
         _ if !run.root.unconfigured().is_empty() => return Ok(Some("some of its variables have no value here")),
         None => return Ok(Some("its inputs are not known")),
         Some(inputs) => inputs,

@@ -80,6 +80,7 @@ impl Saved {
         for run in &stacks.runs {
             let plan = match run.changes() {
                 Some(changes) => {
+                    run.root.decrypted_in_plan().into_iter().for_each(|warning| run.root.warn(warning));
                     Some((BASE64_STANDARD.encode(fs_err::read(run.root.plan_file())?), changes.tool_version.clone()))
                 }
                 None => None,
@@ -138,7 +139,7 @@ impl SavedStack {
         units::make_ready(stacks, name).await?;
         let run = stacks.run(name);
         let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| stale(["the file is damaged".into()]))?;
-        files::write_private(&run.root.plan_file(), bytes)?;
+        run.root.write_plan(&bytes)?;
         let changes = match run.root.show(&run.root.plan_file()).await {
             Ok(changes) => changes,
             Err(error) => {

@@ -5,6 +5,7 @@
 //! A child writes to files, never to baobab's pipes, so that it outlives a killed baobab and a closed
 //! terminal. See [`spool`].
 
+pub mod memory;
 pub mod spool;
 
 use std::collections::BTreeMap;
@@ -176,11 +177,11 @@ impl Runner<'_> {
         Self { uninterruptible: true, ..self.clone() }
     }
 
-    /// Runs a child for its answer, which is never logged. The answer goes through nameless files, since
+    /// Runs a child for its answer, which is never logged. The answer goes through files in memory, since
     /// a pipe would be held open by whatever the child leaves behind, such as ssh's master.
     pub async fn capture(&self, cmd: &Cmd) -> Result<Captured> {
         self.may_start()?;
-        let (stdout, stderr) = (tempfile::tempfile_in(&self.scratch)?, tempfile::tempfile_in(&self.scratch)?);
+        let (stdout, stderr) = (memory::nameless()?, memory::nameless()?);
         let code = self.wait(cmd, self.spawn(cmd, stdout.try_clone()?, stderr.try_clone()?)?).await?;
         let read = |mut file: File| -> Result<String> {
             let mut bytes = Vec::new();

@@ -6,7 +6,7 @@
 //! exactly as long as the child, with no moment in which a killed baobab leaves an unrecorded child.
 //! Provisioners get other descriptors, so a container that outlives Terraform holds nothing.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
@@ -18,9 +18,12 @@ use super::{Cmd, Runner};
 use crate::error::{Result, problem};
 use crate::event::Problem;
 use crate::files;
+use crate::redact::{self, Flow, Redactor};
 
 pub const LAST_WORDS: usize = 25;
 const PREFIX: &str = "spool-";
+/// Has a fingerprint of each secret that was known when the child started. The folder's name is their salt.
+const KNOWN: &str = "known-secrets-1";
 const CHUNK: usize = 64 << 10;
 const LONGEST_LINE: usize = 1 << 20;
 /// Names the file to which a child may write events, one a line.
@@ -71,21 +74,21 @@ struct Follower {
     /// Read, but not yet a whole line.
     unread: Vec<u8>,
     /// For the log, but perhaps the start of a secret.
-    unshown: Vec<u8>,
+    unshown: redact::Stream,
 }
 
 impl Follower {
     fn open(folder: &Path) -> Result<Vec<Self>> {
         let existing = STREAMS.iter().filter(|(_, name)| folder.join(name).exists());
         let open = |&(stream, name): &(Stream, &str)| {
-            Ok(Self { stream, file: File::open(folder.join(name))?, unread: Vec::new(), unshown: Vec::new() })
+            Ok(Self { stream, file: File::open(folder.join(name))?, unread: Vec::new(), unshown: Default::default() })
         };
         existing.map(open).collect()
     }
 
-    /// Reads one chunk, and says whether there may be more.
-    fn read(&mut self) -> bool {
-        (&self.file).take(CHUNK as u64).read_to_end(&mut self.unread).is_ok_and(|read| read == CHUNK)
+    /// Reads one chunk, and gives its length.
+    fn read(&mut self) -> usize {
+        (&self.file).take(CHUNK as u64).read_to_end(&mut self.unread).unwrap_or(0)
     }
 
     /// The whole lines that have been read. One that is too long comes in pieces.
@@ -115,14 +118,20 @@ impl Sink<'_> {
     fn pump(&mut self, followers: &mut [Follower], child_ended: bool) -> bool {
         let mut any_more = false;
         for follower in followers {
-            let more = follower.read();
+            let length = follower.read();
+            let more = length == CHUNK;
             let ended = child_ended && !more;
             any_more |= more;
             match self.listener {
-                Listener::Raw => follower.unshown.append(&mut follower.unread),
+                Listener::Raw => follower.unshown.push(&std::mem::take(&mut follower.unread)),
                 Listener::Lines(_) => self.pass_lines(follower, ended),
             }
-            let text = self.runner.reporter.redactor.borrow().drain(&mut follower.unshown, ended);
+            let flow = match length {
+                _ if ended => Flow::Ended,
+                0 => Flow::Paused,
+                _ => Flow::Running,
+            };
+            let text = follower.unshown.take(&self.runner.reporter.redactor.borrow(), flow);
             if !text.is_empty() {
                 // A full disk must not stop baobab from seeing the tool through.
                 self.log.as_mut().map(|log| log.write_all(text.as_bytes()));
@@ -141,9 +150,9 @@ impl Sink<'_> {
             let redactor = self.runner.reporter.redactor.borrow();
             tail.extend(text.lines().filter(|line| !line.trim().is_empty()).map(|line| redactor.shorten(line, 500)));
             tail.drain(..tail.len().saturating_sub(LAST_WORDS));
-            follower.unshown.extend(text.as_bytes());
+            follower.unshown.push(text.as_bytes());
             if ended || piece.ends_with('\n') {
-                follower.unshown.push(b'\n');
+                follower.unshown.push(b"\n");
             }
         }
     }
@@ -171,6 +180,8 @@ impl Runner<'_> {
         }
         let stderr = append(&stderr)?;
         append(&events)?;
+        let known = self.reporter.redactor.borrow().fingerprints(files::name_of(folder.path()));
+        append(&folder.path().join(KNOWN))?.write_all(&serde_json::to_vec(&known)?)?;
         let mut followers = Follower::open(folder.path())?;
 
         // What a passed-through command prints may be anything that the user asked of the state.
@@ -234,6 +245,12 @@ impl Leftover {
 
     pub fn pid(&self) -> String {
         std::fs::read_to_string(self.folder.join("pid")).unwrap_or_else(|_| "unknown".into())
+    }
+
+    /// Whether the redactor knows every secret that the killed run did, so that the output may be logged.
+    pub fn can_be_masked(&self, redactor: &Redactor) -> bool {
+        let then = std::fs::read(self.folder.join(KNOWN)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        then.is_some_and(|then: BTreeSet<String>| then.is_subset(&redactor.fingerprints(files::name_of(&self.folder))))
     }
 
     /// Goes through the output as `follow` would have, and appends it to the log in `logs`, if any.

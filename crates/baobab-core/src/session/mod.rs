@@ -1,5 +1,6 @@
 //! One command's hold on one environment: its lock, its record, its secrets and its journal. It knows no flags.
 
+mod encrypted;
 pub mod hooks;
 mod passwords;
 mod secrets;
@@ -26,6 +27,7 @@ use crate::store::owners::{self, Claim};
 use crate::store::runs::{self, Run};
 use crate::terraform::{self, Root};
 use crate::{files, git, ssh, store};
+use encrypted::Encrypted;
 use secrets::Secrets;
 
 pub struct Session<'a> {
@@ -33,6 +35,7 @@ pub struct Session<'a> {
     pub reporter: &'a Reporter<'a>,
     pub runner: Runner<'a>,
     pub secrets: Secrets,
+    encrypted: Encrypted,
     /// Known once Ansible has been asked for.
     pub requirements: tokio::sync::OnceCell<Requirements>,
     journal: RefCell<Journal>,
@@ -105,6 +108,7 @@ impl<'a> Session<'a> {
         let runner = Runner { reporter, scratch: scratch.path().into(), logs, uninterruptible: false };
         Ok(Self {
             secrets: Secrets::new(&env, &runner),
+            encrypted: Encrypted::default(),
             journal: RefCell::new(store::load(&store::journal_file(&env.lab, &env.name))?.unwrap_or_default()),
             env,
             reporter,
@@ -196,7 +200,8 @@ impl<'a> Session<'a> {
     }
 
     async fn ansible_with(&self, variables: BTreeMap<String, String>) -> Result<Ansible<'_>> {
-        let ansible = Ansible::new(&self.env, &self.runner, variables)?;
+        let ansible = Ansible::new(&self.env, &self.runner, variables)?.with_stand_ins(self.extra_vars().await?);
+        self.hide_vars_plugins_files().await?;
         let requirements = self.requirements.get_or_try_init(|| Requirements::of(&ansible, self.holds_lock())).await?;
         Ok(requirements.given_to(ansible))
     }
@@ -206,17 +211,21 @@ impl<'a> Session<'a> {
         let (env, runner) = (&self.env, &self.runner);
         let vaults = || inputs::all_files(env, survey).vaults.union(&survey.vaults).cloned().collect();
         self.secrets.hide_vaults(env, runner, vaults).await?;
+        self.hide_collections_files(survey).await?;
         let mut variables = self.secrets.for_ansible(env, runner).await?;
         variables.extend(passwords::exposed(self.secrets.passwords.logins(env, runner).await?));
         self.ansible_with(variables).await
     }
 
     pub async fn platform(&self) -> Result<Platform<'_>> {
-        let mut token = None;
-        for name in platform::token_variables(&self.env) {
+        let (names, mut token) = (platform::token_variables(&self.env), None);
+        for name in &names {
             if token.is_none() {
                 token = self.secrets.get(&self.env, &self.runner, name).await?;
             }
+        }
+        if token.is_none() && !names.is_empty() {
+            token = self.decrypted_variable(&names).await?;
         }
         Platform::open(&self.env, &self.runner, token)
     }
@@ -230,10 +239,13 @@ impl<'a> Session<'a> {
         let ssh = [("ssh_user", self.env.ssh.user.as_deref()), ("ssh_public_key", public_key)];
         let ssh = ssh.into_iter().filter_map(|(name, value)| Some((name.to_string(), Value::from(value?))));
         let vars: BTreeMap<String, Value> = ssh.chain(self.env.vars.clone()).collect();
-        let secrets = self.secrets.for_terraform(&self.env, &self.runner).await?;
-        let root = Root::new(&self.env, stack, &self.runner, secrets, vars)?;
+        let mut secrets = self.secrets.for_terraform(&self.env, &self.runner).await?;
+        let (opened, from_dotenv) = self.decrypted_for(stack).await?;
+        secrets.extend(from_dotenv);
+        let mut root = Root::new(&self.env, stack, &self.runner, secrets, vars)
+            .inspect_err(|_| terraform::hide_in_unread_root(stack, &mut self.reporter.redactor.borrow_mut()))?;
+        root.take_variable_files(opened)?;
         root.hide_assigned_secrets();
-        root.write_own_vars()?;
         Ok(if self.held.is_some() { root } else { root.with_home(&self.runner.scratch) })
     }
 }

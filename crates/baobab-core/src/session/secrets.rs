@@ -13,9 +13,11 @@ use crate::ansible::Ansible;
 use crate::config::{Environment, SecretSource};
 use crate::error::{Result, gather, problem};
 use crate::process::{Cmd, Runner};
+use crate::redact::typos;
+use crate::{files, yaml};
 
 /// Secrets that tools read from the environment, whether or not the settings name them.
-const AMBIENT: [&str; 19] = [
+const AMBIENT: [&str; 20] = [
     "TF_HTTP_PASSWORD",
     "TF_HTTP_CLIENT_PRIVATE_KEY_PEM",
     "PROXMOX_VE_API_TOKEN",
@@ -35,6 +37,7 @@ const AMBIENT: [&str; 19] = [
     "CONSUL_HTTP_TOKEN",
     "PG_CONN_STR",
     "PGPASSWORD",
+    "SOPS_AGE_KEY",
 ];
 
 #[derive(Default)]
@@ -59,6 +62,18 @@ fn is_public(name: &str) -> bool {
     name.ends_with("_USERNAME") || name.ends_with("_ADDRESS")
 }
 
+/// Where `vault.file` is not encrypted whole, Ansible's error would quote its lines.
+fn hide_broken_vault(env: &Environment, runner: &Runner<'_>) {
+    let limits = yaml::Limits { depth: 64, expanded: 32 << 20, tags: true };
+    let is_broken = |text: &String| {
+        !text.starts_with("$ANSIBLE_VAULT;")
+            && (yaml::runaway_brackets(text).is_some() || yaml::parse(text, limits).is_err())
+    };
+    if let Some(text) = env.vault_file.as_deref().and_then(|file| files::read_text(file).ok()?).filter(is_broken) {
+        runner.reporter.redactor.borrow_mut().mask_only(typos::values(&text));
+    }
+}
+
 impl Secrets {
     pub fn new(env: &Environment, runner: &Runner<'_>) -> Self {
         let sources =
@@ -68,6 +83,7 @@ impl Secrets {
         let names = AMBIENT.into_iter().chain([env.platform.token_env.as_str()]).chain(sources);
         let ambient: Vec<String> = names.filter_map(|name| std::env::var(name).ok()).collect();
         runner.reporter.redactor.borrow_mut().add(ambient.iter().map(String::as_str));
+        hide_broken_vault(env, runner);
         Self::default()
     }
 

@@ -14,6 +14,7 @@ mod init;
 mod migrate;
 mod passthrough;
 mod plan;
+mod sensitive;
 mod server;
 mod source;
 mod state;
@@ -21,6 +22,7 @@ mod terragrunt;
 mod tool;
 mod trust;
 mod unsaved;
+mod var_files;
 mod variables;
 
 use std::cell::OnceCell;
@@ -33,11 +35,13 @@ pub use apply::Progress;
 pub use arguments::Arguments;
 pub use changes::Changes;
 pub use plan::Mode;
+pub use sensitive::hide_in_unread_root;
 pub use source::Source;
 pub use state::State;
 pub use terragrunt::Reading;
 pub use tool::{judge_version, programs, version_line};
-pub use variables::{Inputs, variable_files};
+pub use var_files::{Opened, variable_files};
+pub use variables::Inputs;
 
 use crate::config::{Environment, Stack};
 use crate::error::Result;
@@ -76,6 +80,7 @@ pub struct Root<'a> {
     secrets: BTreeMap<String, String>,
     /// Defaults for the root's variables.
     pub vars: BTreeMap<String, Value>,
+    var_files: var_files::VarFiles,
 }
 
 impl<'a> Root<'a> {
@@ -93,8 +98,21 @@ impl<'a> Root<'a> {
         let users_ca = given("SSL_CERT_FILE").map(PathBuf::from);
         let ca_file = trust::ca_file(env.platform.ca_file.as_deref(), users_ca.as_deref(), &runner.scratch)?;
         let (unit, binary, passing_record) = (stack.is_unit.then(Unit::default), tool::binary(env)?, OnceCell::new());
-        let root =
-            Self { env, stack, source, backend, unit, runner, binary, ca_file, home, passing_record, secrets, vars };
+        let root = Self {
+            env,
+            stack,
+            source,
+            backend,
+            unit,
+            runner,
+            binary,
+            ca_file,
+            home,
+            passing_record,
+            secrets,
+            vars,
+            var_files: Default::default(),
+        };
         root.hide_backend_secrets();
         Ok(root)
     }

@@ -37,7 +37,15 @@ impl Mode {
 impl Root<'_> {
     /// The plan file is a secret, and lasts only as long as the run's scratch folder.
     pub fn plan_file(&self) -> PathBuf {
-        self.runner.scratch.join(format!("{}.tfplan", self.stack.name))
+        let in_memory = self.var_files.plan.as_ref().map(|file| file.path().into());
+        in_memory.unwrap_or_else(|| self.runner.scratch.join(format!("{}.tfplan", self.stack.name)))
+    }
+
+    pub fn write_plan(&self, bytes: &[u8]) -> Result<()> {
+        self.var_files
+            .plan
+            .as_ref()
+            .map_or_else(|| files::write_private(&self.plan_file(), bytes), |file| file.write(bytes))
     }
 
     pub fn plan_digest(&self) -> Result<String> {
@@ -46,7 +54,7 @@ impl Root<'_> {
 
     pub async fn plan(&self, mode: &Mode, inputs: &Inputs) -> Result<Changes> {
         let (folder, file, name) = (self.runner.folder("plan")?, self.plan_file(), self.step_name("plan"));
-        files::write_private(&file, "")?;
+        self.write_plan(b"")?;
         let cmd = self.cmd().args(["plan", "-input=false", "-no-color"]).args(self.state_flag()).args(mode.args());
         let cmd = cmd.arg(format!("-out={}", file.display())).args(self.variable_args(inputs, folder.path())?);
         let cmd = cmd.args(&mode.variables).envs(self.default_variables(false));

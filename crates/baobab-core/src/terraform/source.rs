@@ -13,6 +13,7 @@ use crate::files;
 #[derive(Debug, Default)]
 pub struct Variable {
     pub required: bool,
+    pub default: Option<Value>,
     pub sensitive: bool,
     pub ephemeral: bool,
     /// Terraform parses a value from the environment as HCL for these.
@@ -229,9 +230,12 @@ impl Source {
     fn read_interface(&mut self, file: &Value) {
         for (name, body) in labelled(&file["variable"]) {
             let is_primitive = |kind: &str| ["string", "number", "bool"].contains(&kind.trim_matches(['$', '{', '}']));
+            // An override file changes only what it names.
+            let earlier = self.variables.get(name);
             let variable = Variable {
+                default: body.get("default").or(earlier.and_then(|earlier| earlier.default.as_ref())).cloned(),
                 required: body.get("default").is_none() && self.variables.get(name).is_none_or(|known| known.required),
-                sensitive: body["sensitive"] == true,
+                sensitive: body["sensitive"] == true || earlier.is_some_and(|earlier| earlier.sensitive),
                 ephemeral: body["ephemeral"] == true,
                 structured: body["type"].as_str().is_some_and(|kind| !is_primitive(kind)),
                 description: body["description"].as_str().map(|text| text.trim().replace('\n', " ")),

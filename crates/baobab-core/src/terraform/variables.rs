@@ -4,40 +4,17 @@
 //! stack's own `vars` and its `inputs` by the second.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Root, Source, source};
-use crate::config::Stack;
-use crate::error::{Result, problem};
+use super::Root;
+use crate::error::problem;
 use crate::event::Problem;
-use crate::{files, names};
+use crate::names;
 
 /// Values from other stacks' outputs.
 pub type Inputs = BTreeMap<String, Value>;
-
-/// The variable files that Terraform reads for a stack, the weakest first.
-pub fn variable_files(stack: &Stack) -> Vec<PathBuf> {
-    let in_root = files::entries(&stack.dir);
-    let named = |test: fn(&str) -> bool| {
-        in_root.iter().filter(move |path| test(files::name_of(path).trim_end_matches(".json")))
-    };
-    let automatic = named(|name| name == "terraform.tfvars").chain(named(|name| name.ends_with(".auto.tfvars")));
-    automatic.chain(&stack.var_files).cloned().collect()
-}
-
-impl Source {
-    /// What the variable files set, and which file does. None if one of them can't be parsed.
-    pub fn assigned(stack: &Stack) -> Option<BTreeMap<String, (Value, PathBuf)>> {
-        let mut values = BTreeMap::new();
-        for path in variable_files(stack).into_iter().filter(|path| path.exists()) {
-            let Value::Object(file) = source::parse_file(&path)? else { return None };
-            values.extend(file.into_iter().map(|(name, value)| (name, (value, path.clone()))));
-        }
-        Some(values)
-    }
-}
 
 /// A value as Terraform expects it in the environment.
 fn spelled(value: &Value, structured: bool) -> String {
@@ -86,38 +63,11 @@ impl Root<'_> {
         defaults.filter_map(spell).collect()
     }
 
-    fn own_vars_file(&self) -> Option<PathBuf> {
-        let name = format!("{}.vars.tfvars.json", self.stack.name);
-        (!self.stack.vars.is_empty()).then(|| self.runner.scratch.join(name))
-    }
-
-    /// Writes the file that holds the stack's own `vars`.
-    pub fn write_own_vars(&self) -> Result<()> {
-        self.own_vars_file().map_or(Ok(()), |file| files::write_private(&file, serde_json::to_vec(&self.stack.vars)?))
-    }
-
-    /// `-var-file` arguments. The inputs' file is written in `folder`.
-    pub(super) fn variable_args(&self, inputs: &Inputs, folder: &Path) -> Result<Vec<String>> {
-        let mut var_files = self.stack.var_files.clone();
-        var_files.extend(self.own_vars_file());
-        if !inputs.is_empty() {
-            let file = folder.join("inputs.tfvars.json");
-            files::write_private(&file, serde_json::to_vec(inputs)?)?;
-            var_files.push(file);
-        }
-        Ok(var_files.iter().map(|file| format!("-var-file={}", file.display())).collect())
-    }
-
-    /// `-var-file` arguments for a subcommand that takes no variables but those that open the root.
-    pub(super) fn early_variable_args(&self) -> Vec<String> {
-        let all = self.stack.var_files.iter().cloned().chain(self.own_vars_file());
-        let wanted = all.filter(|file| self.source.reads_variables_early && file.exists());
-        wanted.map(|file| format!("-var-file={}", file.display())).collect()
-    }
-
-    /// The stack's own `vars` that could have no effect. Terraform would only warn, in its log.
+    /// The stack's own `vars` that could have no effect, of which Terraform would only warn in its log, and files that
+    /// can't be used.
     pub fn stray_vars(&self) -> Vec<Problem> {
         let (stack, declared) = (&self.stack.name, &self.source.variables);
+        // The units of a tree share their `vars`, and each takes those that it declares.
         let stray = |name: &String| {
             let wrong = if self.stack.inputs.contains_key(name) {
                 problem(format!("the stack {stack} has {name} in both vars and inputs")).hint("take it out of one")
@@ -129,7 +79,7 @@ impl Root<'_> {
             };
             Some(wrong.at(self.env.layers.place(&["stacks", stack, "vars", name])))
         };
-        self.stack.vars.keys().filter_map(stray).collect()
+        self.stack.vars.keys().filter_map(stray).chain(self.misplaced_files()).collect()
     }
 
     /// What to copy and set before this stack can be planned.
@@ -149,7 +99,7 @@ impl Root<'_> {
             let missing = missing.at(self.env.layers.place(&["platform", "ca_file"]));
             problems.push(missing.hint("copy /etc/pve/pve-root-ca.pem from a node"));
         }
-        let Some(assigned) = Source::assigned(self.stack) else { return problems };
+        let Some(assigned) = self.assigned() else { return problems };
         let is_set = |name: &str| {
             assigned.contains_key(name)
                 || self.vars.contains_key(name)
@@ -183,7 +133,7 @@ impl Root<'_> {
 
     /// Settings that something else overrides, secrets kept in files, and files that the tool passes over.
     pub fn shadowed(&self) -> Vec<Problem> {
-        let assigned = Source::assigned(self.stack).unwrap_or_default();
+        let assigned = self.assigned().unwrap_or_default();
         let mut warnings = Vec::new();
         for name in self.vars.keys().filter(|name| !self.stack.vars.contains_key(*name)) {
             let by = assigned.get(name).map(|(_, file)| self.env.lab.show(file));
@@ -206,13 +156,5 @@ impl Root<'_> {
             warnings.push(warning.hint("if they are meant to count, set terraform.binary to tofu"));
         }
         warnings
-    }
-
-    /// Keeps secrets that variable files hold out of the output too.
-    pub fn hide_assigned_secrets(&self) {
-        let assigned = Source::assigned(self.stack).unwrap_or_default();
-        for (value, _) in self.source.secret_variables().filter_map(|name| assigned.get(name)) {
-            self.runner.reporter.redactor.borrow_mut().add_within(value);
-        }
     }
 }

@@ -64,7 +64,7 @@ for top in sys.argv[1:]:
             print(path)
 "#;
 
-fn files_holding(lab: &Lab, marker: &str) -> Vec<String> {
+pub fn files_holding(lab: &Lab, marker: &str) -> Vec<String> {
     let search = lab.program("python3 -c").arg(SEARCH).arg(".").arg("../home").arg("../tmp");
     search.stdin(marker).run().ok().stdout.lines().map(String::from).collect()
 }

@@ -25,12 +25,21 @@ def _items(outcome: Any) -> list[Any]:
     return [item for item in results if hasattr(item, "get")] if isinstance(results, list) else []
 
 
+def _start(text: str) -> str:
+    """Cut between words, since baobab could not tell a scrap of a secret for one."""
+    return text if len(text) <= LONGEST else "".join(text[:LONGEST].rsplit(None, 1)[:1])
+
+
+def _end(text: str) -> str:
+    return text if len(text) <= LONGEST else text[-LONGEST:].split(None, 1)[-1]
+
+
 def _last_words(outcome: Any, failed_items: list[Any]) -> str:
     """What a failed task said. With no_log, Ansible has already left only `censored`."""
     words = []
     for source in failed_items[:3] or [outcome]:
         keys = ["censored", "msg", "stderr" if source.get("stderr") else "stdout", "module_stderr"]
-        words += [str(source[key]).strip()[-LONGEST:] for key in keys if source.get(key)]
+        words += [_end(str(source[key]).strip()) for key in keys if source.get(key)]
     return "\n".join(words)
 
 
@@ -130,7 +139,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         # Ansible's own warnings stay in the log, since most are the same on every host and run.
         warnings = _part(result, "result").get("baobab_warnings")
         for text in warnings if isinstance(warnings, list) else []:
-            self._emit("warning", host=_part(result, "host").get_name(), text=str(text)[:LONGEST])
+            self._emit("warning", host=_part(result, "host").get_name(), text=_start(str(text)))
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
         self._result(result, "ignored" if ignore_errors else "failed")
@@ -147,7 +156,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         for source in _items(outcome) or [outcome]:
             if source.get("diff") and source.get("changed"):
                 host, task = _part(result, "host").get_name(), _part(result, "task").get_name()
-                text = self._get_diff(source["diff"])[:LONGEST]
+                text = _start(self._get_diff(source["diff"]))
                 self._emit("diff", host=host, task=task, text=text)
 
     def v2_playbook_on_stats(self, stats: Any) -> None:

@@ -101,7 +101,7 @@ class Reading:
         self.files: set[str] = set()
         # The files that hold Vault data, and those of them that can't be opened.
         self.vaults: set[str] = set()
-        self.shut: set[str] = set()
+        self.shut: set[str] = set(question["shut"])
         # What a shut file counts as, so that the rest can still be checked.
         self.blank = b""
         self.volatile = False

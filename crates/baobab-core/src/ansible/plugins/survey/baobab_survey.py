@@ -83,6 +83,10 @@ class Survey:
         _start_as(question["arguments"], [path for _, path in question["playbooks"]])
         if question["sealed"]:
             self.keep_to_files()
+        # What another vars plugin gives may rest on anything, and may have been decrypted.
+        self.reading.volatile |= any(
+            not name.endswith("host_group_vars") for name in C.VARIABLE_PLUGINS_ENABLED
+        )
         self.inventory = Inventory(self.reading, list(context.CLIARGS["inventory"]))
         self.manager = self.variable_manager()
         # This gives the manager its `hostvars`.
