@@ -58,7 +58,9 @@ async fn dispatch(command: &Command, options: &Options, reporter: &Reporter<'_>)
     let look = |env: &str| Session::look(lab()?.environment(env)?, reporter);
     match command {
         Command::Schema => reporter.text("schema", config::schema()),
-        Command::Init { dir } => scaffold::init(&options.path(dir.as_deref().unwrap_or(Path::new(".")))?, reporter)?,
+        Command::Init { dir } => {
+            scaffold::init(&options.path(dir.as_deref().unwrap_or(Path::new(".")))?, reporter).await?
+        }
         Command::EnvNew { name, from } => scaffold::new_environment(&lab()?, name, from, reporter)?,
         Command::EnvList => env::list(&lab()?, reporter),
         Command::EnvDiff { first, second } => env::diff(&lab()?, [first, second], reporter).await?,

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
+use super::gaps;
 use super::settings::Settings;
 use crate::error::{Result, fail_on, gather, problem};
 use crate::event::Problem;
@@ -89,6 +90,10 @@ impl Layer {
         }
         if !rest.is_object() {
             return vec![problem("the settings must be a map of keys").at(&self.shown).hint("write key: value lines")];
+        }
+        for (path, gap) in gaps::find(&self.value) {
+            problems.push(gaps::describe(&path, gap, self.place(&path)));
+            take_out(&mut rest, &path);
         }
         while let Err(error) = serde_path_to_error::deserialize::<_, Settings>(&rest) {
             let path: Vec<String> = error.path().iter().map(segment_text).collect();

@@ -2,6 +2,7 @@
 
 mod ansible;
 mod environment;
+pub mod gaps;
 mod lab;
 mod layers;
 mod scalars;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::review::{self, has_word, replace_word};
 use super::{private, propose};
-use crate::config::{Environment, Lab, PlatformKind};
+use crate::config::{Environment, ExtraVars, Lab, PlatformKind};
 use crate::error::{Result, problem};
 use crate::files;
 use crate::names::{self, EnvName};
@@ -76,7 +76,12 @@ fn moves(old: &Environment, name: &str) -> Result<Moves> {
     let [general, own] = old.settings_files();
     let general = files::read_text(&general)?.unwrap_or_default();
     let stacks = old.stacks.iter().flat_map(|stack| stack.var_files.iter().chain([&stack.dir]));
-    let paths = stacks.chain([&own, &old.inventory, &old.ansible_dir]).chain(old.playbooks.values().flatten());
+    let extra_vars = old.extra_vars.iter().filter_map(|one| match one {
+        ExtraVars::File(file) => Some(file),
+        ExtraVars::Text(_) => None,
+    });
+    let ansible = old.sources.iter().chain(extra_vars).chain(&old.requirements).chain(old.playbooks.values().flatten());
+    let paths = stacks.chain([&own, &old.inventory, &old.ansible_dir]).chain(ansible);
     let mut moves = Moves::new();
     for path in paths.chain(&old.vault_file).filter_map(|path| path.strip_prefix(&old.lab.root).ok()) {
         let Some(last) = path.iter().position(|part| has_word(&part.to_string_lossy(), &old.name)) else { continue };
@@ -213,8 +218,8 @@ fn shared(old: &Environment, new: &Environment) -> Vec<String> {
     if let Some((zone, _)) = old.dns.as_ref().zip(new.dns.as_ref()).filter(|(old, new)| old.zone == new.zone) {
         shared.push(format!("the zone  {}", zone.zone));
     }
-    if old.inventory == new.inventory {
-        shared.push(format!("the inventory  {}", old.lab.show(&old.inventory)));
+    for source in old.sources.iter().filter(|source| new.sources.contains(source)) {
+        shared.push(format!("the inventory  {}", old.lab.show(source)));
     }
     shared
 }

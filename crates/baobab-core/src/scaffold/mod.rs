@@ -13,7 +13,7 @@ pub use copy::new_environment;
 use crate::error::{Result, problem};
 use crate::reporter::Reporter;
 
-pub fn init(dir: &Path, reporter: &Reporter<'_>) -> Result<()> {
+pub async fn init(dir: &Path, reporter: &Reporter<'_>) -> Result<()> {
     if dir.exists() && !dir.is_dir() {
         return Err(problem(format!("{} is not a folder", dir.display())).hint("name a folder, or a new one").into());
     }
@@ -30,7 +30,7 @@ pub fn init(dir: &Path, reporter: &Reporter<'_>) -> Result<()> {
         let inside = problem(format!("{} is part of the lab in {}", dir.display(), outer.display()));
         return Err(inside.hint("add it to that lab's stacks; nothing was written").into());
     }
-    propose::write(dir, reporter)
+    propose::write(dir, reporter).await
 }
 
 /// A command to type, after going to `dir` if that is elsewhere.

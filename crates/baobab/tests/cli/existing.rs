@@ -15,7 +15,7 @@ const SITE: &str = r#"- hosts: all
 "#;
 const LOCAL: &str = "ansible_connection: local\n";
 
-/// Runs `init`, sees that it only added settings files, and gives those without their comments.
+/// Runs `init`, sees that it only added settings files, and that each value has its reason, and gives those files.
 fn adopt(lab: &Lab) -> (Run, String) {
     lab.commit();
     let run = lab.baobab("init").ok();
@@ -24,7 +24,10 @@ fn adopt(lab: &Lab) -> (Run, String) {
         let file = line.strip_prefix("?? ").filter(|file| *file == "baobab.yml" || file.ends_with("/environment.yml"));
         let text = lab.read(file.unwrap_or_else(|| panic!("init changed {line}")));
         settings += &format!("# {}\n", &line[3..]);
-        settings.extend(text.lines().skip(2).map(|line| format!("{line}\n")));
+        for line in text.lines().skip(2) {
+            assert!(line.ends_with(':') || line.contains("  # ") || text.contains("UNDECIDED"), "{line}");
+            settings += &format!("{line}\n");
+        }
     }
     (run, settings)
 }
@@ -52,7 +55,8 @@ fn the_usual_layout_needs_no_settings_and_may_have_prefix_lengths_and_nulls() {
     lab.write("inventories/home/group_vars/all.yml", LOCAL).commit();
     assert_eq!(plan_and_up(&lab, "home"), ["app1 10.99.0.21 web"]);
     assert!(lab.exists("inventories/home/hosts.yml") && !lab.exists("environments"));
-    assert_eq!(adopt(&lab).1, "# baobab.yml\n");
+    adopt(&lab);
+    lab.baobab("plan home --detailed-exitcode").exits(0).says("site.yml on app1");
 }
 
 #[test]
@@ -99,7 +103,7 @@ fn a_folder_per_environment_with_ansible_host_and_tags_or_a_map_of_addresses() {
         .write("site.yml", SITE)
         .write("group_vars/all.yml", LOCAL);
     let (run, settings) = adopt(&lab);
-    run.says("belong to no environment, and were left out infra/templates");
+    run.says("infra/templates (has no resource, module or output)");
     insta::assert_snapshot!("folder_per_environment", settings);
     assert_eq!(plan_and_up(&lab, "dev"), ["k1 10.99.1.5 k3s"]);
     assert_eq!(plan_and_up(&lab, "prod"), ["k1 10.99.2.5", "k2 10.99.2.6"]);
@@ -129,17 +133,18 @@ fn a_state_that_cannot_be_placed_is_not_guessed_and_a_workspaces_state_is_kept()
     lab.write("tf/main.tf", "resource \"terraform_data\" \"a\" {}\n")
         .write("tf/dev.tfvars", "")
         .write("tf/qa.tfvars", "");
-    lab.write("playbooks/site.yml", SITE).write("hosts", "a ansible_connection=local\n");
+    lab.write("playbooks/site.yml", SITE).write("dev.ini", "a ansible_connection=local\n");
+    lab.write("qa.ini", "b ansible_connection=local\n");
     lab.sh("cd tf && terraform workspace new dev && terraform apply -auto-approve").ok();
-    assert!(adopt(&lab).1.contains("path: terraform.tfstate.d/{env}/terraform.tfstate"));
+    assert!(adopt(&lab).1.contains("path: \"terraform.tfstate.d/{env}/terraform.tfstate\""));
     lab.baobab("plan dev --detailed-exitcode").exits(0);
 
     lab.remove("baobab.yml").remove("environments").remove("tf/.terraform");
     lab.sh("mv tf/terraform.tfstate.d/dev/terraform.tfstate tf/ && rm -r tf/terraform.tfstate.d").ok();
     let (run, settings) = adopt(&lab);
-    run.says("can't tell where tf keeps the state of dev");
-    assert!(!settings.contains("backend"), "{settings}");
-    lab.baobab("up dev --yes").exits(3).says("would share one state");
+    run.says("Where does the stack main keep the state of dev?");
+    assert!(settings.contains("- terraform.tfstate\n"), "{settings}");
+    lab.baobab("up dev --yes").exits(1).says("stacks.main.backend.path is undecided");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Tells from an output's expression whether it lists hosts, and under which keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hcl::Expression;
 use serde_json::{Map, Value};
@@ -24,6 +24,8 @@ const ADDRESS_KEYS: [&str; 12] = [
     "addresses",
     "cidr",
 ];
+/// A map with one of these keys describes one thing, and its keys are no hosts' names.
+const ATTRIBUTES: [&str; 6] = ["gateway", "gw", "netmask", "subnet", "nameserver", "ipv6"];
 const NAME_KEYS: [&str; 3] = ["hostname", "vm_name", "name"];
 const GROUP_KEYS: [&str; 5] = ["groups", "ansible_groups", "tags", "roles", "role"];
 
@@ -33,12 +35,19 @@ struct Entry {
     /// Its keys, with the expressions under them.
     keys: BTreeMap<String, Scoped>,
     is_address: bool,
+    /// It is itself a map of many things.
+    is_collection: bool,
     in_list: bool,
+    /// What the entries are made from: their keys, or what a loop runs over.
+    origin: BTreeSet<String>,
 }
 
 /// The `hosts` keys that the output needs beside its name, or None if it is no list of hosts.
 pub fn of(output: &Scoped) -> Option<Map<String, Value>> {
     let entry = entry_of(output, MAX_STEPS);
+    if entry.is_collection {
+        return None;
+    }
     if entry.keys.is_empty() {
         return (entry.is_address && !entry.in_list).then(Map::new);
     }
@@ -63,10 +72,22 @@ pub fn has_objects(output: &Scoped) -> bool {
     !entry_of(output, MAX_STEPS).keys.is_empty()
 }
 
+pub fn origin(output: &Scoped) -> BTreeSet<String> {
+    entry_of(output, MAX_STEPS).origin
+}
+
+fn key_text(key: &hcl::ObjectKey) -> String {
+    key.to_string().trim_matches('"').to_string()
+}
+
 fn join(entries: impl IntoIterator<Item = Entry>) -> Entry {
     entries.into_iter().fold(Entry::default(), |mut all, one| {
         all.keys.extend(one.keys);
-        Entry { keys: all.keys, is_address: all.is_address || one.is_address, in_list: all.in_list || one.in_list }
+        all.origin.extend(one.origin);
+        all.is_address |= one.is_address;
+        all.is_collection |= one.is_collection;
+        all.in_list |= one.in_list;
+        all
     })
 }
 
@@ -87,11 +108,28 @@ fn entry_of(collection: &Scoped, steps: usize) -> Entry {
     let scoped = |expression: &Expression| (expression.clone(), collection.1.clone());
     let literal = |value: &Expression| fields(&scoped(value), None, steps);
     match &collection.0 {
-        Expression::Object(map) => join(map.values().map(literal)),
+        Expression::Object(map) => {
+            let origin: BTreeSet<String> = map.keys().map(key_text).collect();
+            let entries: Vec<Entry> = map.values().map(literal).collect();
+            let is_attribute =
+                |key: &String| ADDRESS_KEYS.contains(&key.as_str()) || ATTRIBUTES.contains(&key.as_str());
+            let given = || entries.iter().zip(map.values()).filter(|(_, value)| **value != Expression::Null);
+            let are_addresses = given().all(|(entry, _)| entry.is_address) && !origin.iter().any(is_attribute);
+            let all = join(entries);
+            Entry { is_address: all.is_address && are_addresses, origin, ..all }
+        }
         Expression::Array(items) => Entry { in_list: true, ..join(items.iter().map(literal)) },
         Expression::ForExpr(each) => {
             let source = (each.value_var.as_str(), &scoped(&each.collection_expr));
-            Entry { in_list: each.key_expr.is_none(), ..fields(&scoped(&each.value_expr), Some(source), steps) }
+            let mut origin = entry_of(source.1, steps).origin;
+            if origin.is_empty() {
+                origin.insert(format!("{}{}", collection.1.address, each.collection_expr));
+            }
+            // With a condition, it has only some of them.
+            if let Some(condition) = &each.cond_expr {
+                origin = origin.iter().map(|all| format!("{all} if {condition}")).collect();
+            }
+            Entry { in_list: each.key_expr.is_none(), origin, ..fields(&scoped(&each.value_expr), Some(source), steps) }
         }
         _ => join(parts(collection).iter().map(|part| entry_of(part, steps))),
     }
@@ -102,9 +140,11 @@ fn fields(value: &Scoped, each: Option<(&str, &Scoped)>, steps: usize) -> Entry 
     let Some(steps) = steps.checked_sub(1) else { return Entry::default() };
     match (&value.0, each) {
         (Expression::Object(map), _) => {
-            let key = |key: &hcl::ObjectKey| key.to_string().trim_matches('"').to_string();
-            let keys = map.iter().map(|(name, inner)| (key(name), (inner.clone(), value.1.clone())));
+            let keys = map.iter().map(|(name, inner)| (key_text(name), (inner.clone(), value.1.clone())));
             Entry { keys: keys.collect(), ..Entry::default() }
+        }
+        (Expression::ForExpr(inner), None) if inner.key_expr.is_some() => {
+            Entry { is_collection: true, ..Entry::default() }
         }
         (Expression::String(text), _) => Entry { is_address: fleet::address(text).is_some(), ..Entry::default() },
         (Expression::Variable(name), Some((variable, source))) if name.as_str() == variable => entry_of(source, steps),
@@ -154,7 +194,11 @@ mod tests {
 
     #[test]
     fn outputs_that_list_no_hosts_have_no_shape() {
-        for value in [r#""10.0.0.1""#, r#"["10.0.0.1"]"#, "local.loop", "{ for k, v in x.y : k => v.vm_id }"] {
+        let columns = "{ a = { for k, v in x.y : k => v.ip }, b = { for k, v in x.z : k => v.ip } }";
+        let (one_guest, one_network) =
+            ("{ lan = x.y.ip, id = x.y.id }", r#"{ gateway = "10.0.0.1", dns = "10.0.0.2" }"#);
+        let others = [r#""10.0.0.1""#, r#"["10.0.0.1"]"#, "local.loop", "{ for k, v in x.y : k => v.vm_id }"];
+        for value in others.into_iter().chain([columns, one_guest, one_network]) {
             assert_eq!(shape(value), Value::Null, "{value}");
         }
     }

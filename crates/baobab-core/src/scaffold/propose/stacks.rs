@@ -1,178 +1,153 @@
-//! The `stacks` setting for one environment's roots: their order, inputs, states and hosts.
+//! The `terraform` and `stacks` settings for one environment's roots: their variables, states and order.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use serde_json::{Map, Value, json};
-
+use super::draft::{Draft, Gap, Takes};
 use super::layout::Root;
 use super::module::Module;
-use super::{Repository, shape};
-use crate::error::problem;
+use super::outputs::{self, Outputs};
+use super::remarks::Kind;
+use super::repository::text;
+use super::scripts::Call;
+use super::{backend, var_files};
+use crate::files;
 use crate::scaffold::review::has_word;
-use crate::terraform::Source;
-use crate::{files, names};
 
+/// A root with what its variable files and scripts give it.
 pub struct Read<'a> {
-    root: &'a Root,
-    source: Source,
-    module: Rc<Module>,
+    pub root: &'a Root,
+    pub module: Rc<Module>,
+    pub outputs: Outputs,
+    valued: Vec<String>,
 }
 
-/// An output that lists hosts.
-struct Listing {
-    output: String,
-    has_objects: bool,
-    keys: Map<String, Value>,
-}
-
-impl<'a> Read<'a> {
-    pub fn new(root: &'a Root) -> Self {
-        let is_automatic = |path: &PathBuf| {
-            files::name_of(path) == "terraform.tfvars" || files::name_of(path).ends_with(".auto.tfvars")
-        };
-        let automatic = files::entries(&root.dir).into_iter().filter(is_automatic);
-        let var_files: Vec<_> = automatic.chain(root.var_files.clone()).collect();
-        Self { root, source: Source::of_folder(&root.dir), module: Module::root(&root.dir, &var_files) }
-    }
-
-    pub fn has_hosts(&self) -> bool {
-        self.source.outputs.contains_key("vms") || !self.listings().is_empty()
-    }
-
-    /// The likeliest first.
-    fn listings(&self) -> Vec<Listing> {
-        let listing = |name: &String| {
-            let output = self.module.output(name)?;
-            Some(Listing { output: name.clone(), has_objects: shape::has_objects(&output), keys: shape::of(&output)? })
-        };
-        let mut found: Vec<_> = self.source.outputs.keys().filter_map(listing).collect();
-        found.sort_by_key(|listing| (listing.output != "vms", !listing.has_objects));
-        found
-    }
-
+impl Read<'_> {
     /// The number of a layer such as `10-network`.
     fn layer(&self) -> Option<u32> {
         files::name_of(&self.root.dir).split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
     }
 }
 
-/// `generate` says whether the inventory is made from the stacks' outputs.
-pub fn propose(repo: &Repository<'_>, env: &str, all: &[Read<'_>], generate: bool) -> Map<String, Value> {
-    let stack = |one: &Read<'_>| {
-        let var_files: Vec<_> = one.root.var_files.iter().map(|file| repo.written(file, env)).collect();
-        let keys = [
-            ("dir", json!(repo.written(&one.root.dir, env))),
-            ("var_files", json!(var_files)),
-            ("backend", backend(repo, env, one).into()),
-            ("inputs", inputs(one, all).into()),
-            ("depends_on", json!(earlier_layer(repo, one, all))),
-            ("hosts", if generate { hosts(repo, one) } else { json!({}) }),
-        ];
-        let said = keys.into_iter().filter(|(_, value)| *value != json!([]) && *value != json!({}));
-        (one.root.name.clone(), said.collect())
-    };
-    all.iter().map(stack).collect()
+/// All but the stacks' `hosts`, which depend on the inventory.
+pub fn propose<'r>(draft: &mut Draft<'_>, roots: &'r [Root]) -> Vec<Read<'r>> {
+    binary(draft, roots);
+    let dirs: Vec<&Path> = roots.iter().map(|root| root.dir.as_path()).collect();
+    let mut all = Vec::new();
+    for root in roots {
+        let why =
+            if root.is_unit { "a unit of Terragrunt's" } else { "has Terraform files, and is no other root's module" };
+        draft.set(&["stacks", &root.name, "dir"], draft.written(&root.dir), why);
+        let automatic = files::entries(&root.dir).into_iter().filter(|path| var_files::is_automatic(path));
+        let (mut given, mut valued): (Vec<PathBuf>, _) = (automatic.collect(), Vec::new());
+        if !root.is_unit {
+            let changing = calls_of(draft, root, &dirs, &["plan", "apply"]);
+            given.extend(var_files::propose(draft, root, &changing));
+            valued = var_files::propose_values(draft, root, &changing);
+            let inits = calls_of(draft, root, &dirs, &["init"]);
+            backend::propose(draft, root, &inits, &dirs);
+        }
+        let module = Module::root(&root.code, &given);
+        all.push(Read { root, outputs: outputs::read(root, &module), module, valued });
+    }
+    for one in all.iter().filter(|one| !one.root.is_unit) {
+        inputs(draft, one, &all);
+        order(draft, one, &all);
+    }
+    all
 }
 
-/// A variable with no value, where exactly one other stack has an output of its name.
-fn inputs(one: &Read<'_>, all: &[Read<'_>]) -> Map<String, Value> {
+/// The scripts' calls that may run in this root. The apply of a saved plan takes no variables, so it says nothing.
+pub fn calls_of<'c>(draft: &Draft<'c>, root: &Root, dirs: &[&Path], subcommands: &[&str]) -> Vec<&'c Call> {
+    let runs_here = |call: &Call| match call.folder(draft.repo, draft.env) {
+        Some(folder) => folder == root.dir,
+        None => call.is_in(&root.dir) || call.dir.is_some() || !dirs.iter().any(|other| call.is_in(other)),
+    };
+    let applies_a_plan = |call: &Call| {
+        let last = call.words.last().filter(|word| !word.starts_with('-') && !word.contains('='));
+        call.is_terraform(&["apply"]) && last.is_some_and(|word| word.contains("plan"))
+    };
+    draft
+        .calls
+        .iter()
+        .copied()
+        .filter(|call| call.is_terraform(subcommands) && runs_here(call) && !applies_a_plan(call))
+        .collect()
+}
+
+fn binary(draft: &mut Draft<'_>, roots: &[Root]) {
+    let key = ["terraform", "binary"];
+    if let Some(unit) = roots.iter().find(|root| root.is_unit) {
+        return draft.set(&key, "terragrunt", format!("{} is a unit", draft.repo.show(&unit.dir)));
+    }
+    let is_for_tofu = |path: &PathBuf| match files::name_of(path) {
+        ".terraform.lock.hcl" => text(path).contains("opentofu"),
+        name => name.trim_end_matches(".json").ends_with(".tofu") || name == ".opentofu-version",
+    };
+    let folders = roots.iter().map(|root| &root.dir).chain([&draft.repo.root]);
+    let file = folders.flat_map(|dir| files::entries(dir)).find(is_for_tofu);
+    let calls: Vec<_> = draft.calls.iter().filter(|call| call.is_terraform(&["init", "plan", "apply"])).collect();
+    let call = calls.first().filter(|_| calls.iter().all(|call| call.program == "tofu"));
+    let by_file = file.map(|file| format!("{} is OpenTofu's", draft.repo.show(&file)));
+    if let Some(why) = by_file.or(call.map(|call| format!("as {} runs", call.place))) {
+        draft.set(&key, "tofu", why);
+    }
+}
+
+/// A variable with no value, where another stack has an output of its name.
+fn inputs(draft: &mut Draft<'_>, one: &Read<'_>, all: &[Read<'_>]) {
     let comes_later = |other: &Read<'_>| one.layer().zip(other.layer()).is_some_and(|(own, other)| other >= own);
-    let source = |name: &String| {
+    let is_unset = |name: &String| !one.module.is_given(name) && !one.valued.contains(name);
+    for (name, _) in one.root.source.variables.iter().filter(|(name, variable)| variable.required && is_unset(name)) {
         // An output that only repeats a variable of the same name is no source.
         let gives = |other: &&Read<'_>| {
-            other.source.outputs.contains_key(name) && !other.source.variables.contains_key(name) && !comes_later(other)
+            let source = &other.root.source;
+            source.outputs.contains_key(name) && !source.variables.contains_key(name) && !comes_later(other)
         };
-        match all.iter().filter(gives).collect::<Vec<_>>()[..] {
-            [only] => Some((name.clone(), format!("{}.{name}", only.root.name).into())),
-            _ => None,
+        let givers: Vec<&Read<'_>> = all.iter().filter(gives).collect();
+        let mut candidates: Vec<_> = givers.iter().map(|other| format!("{}.{name}", other.root.name).into()).collect();
+        givers.iter().for_each(|other| draft.remarks.take(Kind::Output, outputs::label(draft.repo, other.root, name)));
+        let key = ["stacks", &one.root.name, "inputs", name];
+        if candidates.len() > 1 {
+            let question = format!("Which output gives {name} to the stack {}?", one.root.name);
+            draft.ask(
+                &key,
+                Gap { question, candidates, takes: Takes::One },
+                "it has no value, and several bear its name",
+            );
+        } else if let Some(only) = candidates.pop() {
+            draft.set(&key, only, "it has no value, and only that output bears its name");
         }
-    };
-    let unset = one.source.variables.iter().filter(|(name, variable)| variable.required && !one.module.is_given(name));
-    unset.filter_map(|(name, _)| source(name)).collect()
-}
-
-fn earlier_layer<'a>(repo: &Repository<'_>, one: &Read<'_>, all: &'a [Read<'_>]) -> Vec<&'a String> {
-    let beside = || all.iter().filter(|other| other.root.dir.parent() == one.root.dir.parent());
-    let previous = beside().filter_map(Read::layer).filter(|layer| Some(*layer) < one.layer()).max();
-    if previous.is_none() && all.len() > 1 && one.module.reads_other_states() {
-        let unordered = problem(format!("can't tell whose state {} reads", repo.show(&one.root.dir)));
-        repo.doubt(unordered.hint(format!("name those stacks in stacks.{}.depends_on", one.root.name)));
     }
-    beside().filter(|other| previous.is_some() && other.layer() == previous).map(|other| &other.root.name).collect()
 }
 
-/// A wrong guess here would mean an empty state, so in doubt nothing is proposed, and baobab refuses to run.
-fn backend(repo: &Repository<'_>, env: &str, one: &Read<'_>) -> Map<String, Value> {
-    let dir = &one.root.dir;
-    let path = |path: &str| Map::from_iter([("path".to_string(), path.into())]);
-    let is_settings = |file: &&PathBuf| {
-        let name = files::name_of(file);
-        file.starts_with(dir)
-            && (name.ends_with(".tfbackend") || (repo.show(file).contains("backend") && !name.ends_with(".tf")))
-            && (!one.root.shared || has_word(&repo.show(file), env))
-    };
-    let (kind, config) = one.source.backend.clone().unwrap_or(("local".into(), Map::new()));
-    let settings = repo.files.iter().find(is_settings).filter(|_| one.source.backend.is_some());
-    let is_state = |file: &&PathBuf| file.starts_with(dir) && files::name_of(file).ends_with(".tfstate");
-    let states: Vec<&PathBuf> = repo.files.iter().filter(is_state).collect();
-    let own: Vec<_> = states.iter().filter(|file| has_word(&files::relative(file, dir), env)).collect();
-    let unknown = match (settings, &own[..]) {
-        (Some(file), _) => format!("its settings seem to be in {}", repo.show(file)),
-        (None, _) if kind != "local" && (one.root.shared || config.is_empty()) => format!("its backend is {kind}"),
-        (None, _) if !one.root.shared => return Map::new(),
-        (None, [file]) => {
-            return path(&crate::scaffold::review::replace_word(&files::relative(file, dir), env, "{env}"));
-        }
-        (None, []) if dir.join("terraform.tfstate.d").is_dir() && !has_default_state(dir) => {
-            return path("terraform.tfstate.d/{env}/terraform.tfstate");
-        }
-        (None, []) if !has_default_state(dir) && config.is_empty() => {
-            let new = problem(format!("{} has no state of {env} here, so a new one is proposed", repo.show(dir)));
-            repo.doubt(new.hint("if its VMs exist, point the stack's backend at their state before `baobab up`"));
-            return path("{env}.tfstate");
-        }
-        _ => format!("it has the states {}", names::list(states.iter().map(|file| repo.show(file)))),
-    };
-    let unplaced = problem(format!("can't tell where {} keeps the state of {env}", repo.show(dir))).at(unknown);
-    repo.doubt(unplaced.hint(format!("write its -backend-config values under stacks.{}.backend", one.root.name)));
-    Map::new()
-}
-
-fn has_default_state(dir: &Path) -> bool {
-    dir.join("terraform.tfstate").exists()
-}
-
-fn hosts(repo: &Repository<'_>, one: &Read<'_>) -> Value {
-    let (place, listings) = (repo.show(&one.root.dir), one.listings());
-    if one.source.outputs.contains_key("vms") && listings.first().is_none_or(|first| first.output != "vms") {
-        let unread = problem(format!("can't tell the shape of the output vms of {place}"));
-        repo.doubt(unread.hint("if `baobab plan` finds no address in it, set the stack's hosts.ip"));
-        return json!({});
+fn order(draft: &mut Draft<'_>, one: &Read<'_>, all: &[Read<'_>]) {
+    let key = ["stacks", &one.root.name, "depends_on"];
+    let names = |some: &[&Read<'_>]| some.iter().map(|other| other.root.name.clone()).collect::<Vec<_>>();
+    let others: Vec<&Read<'_>> = all.iter().filter(|other| other.root.dir != one.root.dir).collect();
+    let beside = || others.iter().copied().filter(|other| other.root.dir.parent() == one.root.dir.parent());
+    if let Some(previous) = beside().filter_map(Read::layer).filter(|layer| Some(*layer) < one.layer()).max() {
+        let earlier: Vec<_> = beside().filter(|other| other.layer() == Some(previous)).collect();
+        return draft.set(&key, names(&earlier), "the folders are numbered");
     }
-    let Some((first, others)) = listings.split_first() else {
-        let none = problem(format!("no output of {place} was seen to list hosts"));
-        repo.reporter.note(none.hint("if one does, name it in the stack's hosts.output"));
-        return false.into();
-    };
-    // VMs and containers are often listed apart, while other outputs tend to repeat the same hosts.
-    let is_for_containers = |listing: &Listing| {
-        listing.output.split('_').any(|word| ["lxc", "ct", "container"].contains(&word.trim_end_matches('s')))
-    };
-    let second =
-        others.iter().find(|other| other.keys == first.keys && is_for_containers(other) != is_for_containers(first));
-    let taken: Vec<&String> = [first].into_iter().chain(second).map(|listing| &listing.output).collect();
-    let passed: Vec<_> = others.iter().map(|other| &other.output).filter(|name| !taken.contains(name)).collect();
-    if !passed.is_empty() {
-        let (taken, passed) = (names::list(&taken), names::list(passed));
-        let several = problem(format!("the hosts of {place} are taken from {taken}, not from {passed}"));
-        repo.doubt(several.hint("if those list other hosts, add them to the stack's hosts.output"));
+    let states = one.module.other_states();
+    if states.is_empty() || others.is_empty() {
+        return;
     }
-    let mut keys = first.keys.clone();
-    match taken[..] {
-        [only] if only == "vms" => None,
-        [only] => keys.insert("output".into(), json!(only)),
-        _ => keys.insert("output".into(), json!(taken)),
+    let named_by = |state: &String| {
+        let length = |other: &&Read<'_>| {
+            Some(files::name_of(&other.root.dir)).filter(|name| has_word(state, name)).map(str::len)
+        };
+        let longest = others.iter().filter_map(length).max()?;
+        let named = others.iter().copied().filter(|other| length(other) == Some(longest));
+        Some(named.collect::<Vec<_>>()).filter(|named| named.len() == 1)
     };
-    keys.into()
+    match states.iter().map(named_by).collect::<Option<Vec<_>>>() {
+        Some(read) => draft.set(&key, names(&read.concat()), "its terraform_remote_state names that folder"),
+        None => {
+            let question = format!("Whose states does the stack {} read?", one.root.name);
+            let candidates = names(&others).into_iter().map(Into::into).collect();
+            draft.ask(&key, Gap { question, candidates, takes: Takes::Several }, "it has a terraform_remote_state");
+        }
+    }
 }
