@@ -109,13 +109,6 @@ impl Ansible<'_> {
         if let Some((path, file, _)) = &staged {
             survey.rename(path, file);
         }
-        for (quoting, _) in survey.problems(env) {
-            self.runner
-                .reporter
-                .redactor
-                .borrow_mut()
-                .mask_only(quoting.details.iter().flat_map(|line| typos::passwords(line)));
-        }
         self.warn_of(&survey);
         survey.read.retain(|path| !path.starts_with(&self.runner.scratch) && !path.starts_with("/proc"));
         survey.vaults.retain(|path| !path.starts_with(&self.runner.scratch));
@@ -135,10 +128,13 @@ impl Ansible<'_> {
     /// otherwise only when a playbook runs: a whole file's worth would make plans hard to read.
     fn hide_what_it_holds(&self, survey: &Survey) -> Result<bool> {
         let redactor = &self.runner.reporter.redactor;
+        // Ansible's errors quote the lines around a typo.
+        let quoted: Vec<String> = survey.problems(self.env).into_iter().flat_map(|(fault, _)| fault.details).collect();
+        redactor.borrow_mut().mask_only(quoted.iter().flat_map(|line| typos::passwords(line)));
         if survey.secrets.is_empty() && redactor.borrow().is_empty() {
             return Ok(false);
         }
-        let text = serde_json::to_string(&(&survey.hosts, &survey.playbooks, &survey.by_hand))?;
+        let text = serde_json::to_string(&(&survey.hosts, &survey.playbooks, &survey.by_hand, quoted))?;
         let is_held = |secret: &&Value| {
             let written = secret.to_string();
             let written = written.trim_matches('"');

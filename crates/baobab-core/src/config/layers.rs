@@ -98,6 +98,12 @@ impl Layer {
         while let Err(error) = serde_path_to_error::deserialize::<_, Settings>(&rest) {
             let path: Vec<String> = error.path().iter().map(segment_text).collect();
             let mut wrong = describe(&error.path().to_string(), &error.inner().to_string()).at(self.place(&path));
+            // Text that is out of place here may be the secret itself.
+            let may_be_secret = matches!(&path[..], [top] | [top, _] if top == "secrets")
+                || matches!(&path[..], [_, _, key] if key == "backend");
+            if may_be_secret && rest.pointer(&pointer(&path)).is_some_and(Value::is_string) {
+                wrong.message = format!("{} must be a map, and is text", error.path());
+            }
             if error.inner().to_string().starts_with("invalid type") {
                 wrong.hint =
                     self.line(&path).and_then(|line| slip_near(&self.text, line)).map(Into::into).or(wrong.hint);

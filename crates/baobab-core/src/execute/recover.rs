@@ -94,8 +94,11 @@ async fn knows_secrets(session: &Session<'_>, spools: &[Leftover]) -> bool {
         Stacks::load(session, &[]).await.ok();
     }
     if !knows() {
-        session.secrets.vault(&session.env, &session.runner).await.ok();
-        session.ansible().await.ok();
+        let (env, runner) = (&session.env, &session.runner);
+        if session.secrets.for_ansible(env, runner).await.is_ok() {
+            session.secrets.vault(env, runner).await.ok();
+        }
+        session.decrypt_all().await.ok();
     }
     knows()
 }

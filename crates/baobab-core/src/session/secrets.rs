@@ -13,7 +13,7 @@ use crate::ansible::Ansible;
 use crate::config::{Environment, SecretSource};
 use crate::error::{Result, gather, problem};
 use crate::process::{Cmd, Runner};
-use crate::redact::typos;
+use crate::redact::{self, typos};
 use crate::{files, yaml};
 
 /// Secrets that tools read from the environment, whether or not the settings name them.
@@ -188,7 +188,15 @@ impl Secrets {
                     .at(env.layers.place(&["vault", "file"]));
                 return Err(missing.hint("make it with `ansible-vault create`").into());
             }
-            let vault = Ansible::new(env, runner, self.vault_access(env, runner).await?)?.reveal(file).await?;
+            let ansible = Ansible::new(env, runner, self.vault_access(env, runner).await?)?;
+            let vault = ansible.reveal(file).await;
+            // The error may quote a value that has a typo.
+            if vault.is_err()
+                && let Ok(values) = ansible.vault_values(std::slice::from_ref(file)).await
+            {
+                runner.reporter.redactor.borrow_mut().mask_only(redact::leaves(&values));
+            }
+            let vault = vault?;
             runner.reporter.redactor.borrow_mut().add_within(&vault);
             Ok(vault)
         };

@@ -119,6 +119,26 @@ fn an_error_that_quotes_a_line_with_a_typo_shows_no_secret() {
     assert!(!logs(&lab).contains("-marker"));
 }
 
+#[test]
+fn a_typo_within_a_vault_or_in_the_settings_shows_no_secret() {
+    let (lab, vault) = (one_host(), "environments/lab/inventory/group_vars/all/vault.yml");
+    // YAML takes it for a tag.
+    lab.write(vault, "anything: !typo-marker\n").write("../password", "the-password");
+    lab.sh(&format!("ansible-vault encrypt --vault-password-file ../password {vault}")).ok();
+    let table = [
+        ("vault: { password_file: ../password }".into(), "[secret]"),
+        (
+            format!("vault: {{ password_file: ../password, file: {vault} }}\nsecrets: {{ A: {{ vault: a }} }}"),
+            "[secret]",
+        ),
+        ("secrets: { A: typo-marker }".into(), "secrets.A must be a map"),
+        ("stacks: { main: { backend: password=typo-marker } }".into(), "stacks.main.backend must be a map"),
+    ];
+    for (settings, said) in table {
+        lab.write(Lab::SETTINGS, settings).baobab("plan lab").exits(1).says(said).lacks("-marker");
+    }
+}
+
 const LATE_ECHO: &str = r#"    - ansible.builtin.raw: cd "$HOME"; touch begun; while [ -e hold ]; do sleep 0.05; done
     - ansible.builtin.debug: { msg: "late {{ lookup('env', 'PGPASSWORD') }}" }
     - ansible.builtin.raw: touch "$HOME/printed"

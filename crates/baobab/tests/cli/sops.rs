@@ -1,6 +1,7 @@
 //! Variable files that sops has encrypted, with the real sops and age.
 
 use crate::harness::{Lab, Signal, wait_until};
+use crate::proxmox::cluster::{Cluster, SETTINGS, TOKEN};
 use crate::secrets::files_holding;
 
 const ROOT: &str = "terraform/environments/lab";
@@ -31,14 +32,18 @@ const CARELESS_TASK: &str = r#"    - name: Print them
         msg: "ansible saw {{ login }} {{ pin }} {{ colour_unencrypted }} {{ password | hash('md5') }}"
 "#;
 
-/// Its key is outside all that `files_holding` searches.
-fn lab_with_key() -> Lab {
-    let mut lab = Lab::quick();
+/// The key is outside all that `files_holding` searches.
+fn give_key(lab: &mut Lab) {
     let recipient = lab.sh("mkdir ../tmp && age-keygen -o ../key && age-keygen -y ../key").ok().stdout;
-    lab.write(".sops.yaml", format!("creation_rules:\n  - age: {recipient}")).remove("playbooks/bootstrap.yml");
-    lab.set_vms(&[r#"app1 = { ip = "10.99.0.21" }"#]);
+    lab.write(".sops.yaml", format!("creation_rules:\n  - age: {recipient}"));
     lab.set_env("SOPS_AGE_KEY_FILE", lab.path("../key"));
     lab.set_env("TMPDIR", lab.path("../tmp"));
+}
+
+fn lab_with_key() -> Lab {
+    let mut lab = Lab::quick();
+    give_key(&mut lab);
+    lab.remove("playbooks/bootstrap.yml").set_vms(&[r#"app1 = { ip = "10.99.0.21" }"#]);
     lab
 }
 
@@ -132,6 +137,12 @@ fn a_file_that_cannot_be_decrypted_is_named_with_its_cause_before_any_change() {
         up().run().exits(1).says("sops can't decrypt vars/a.yaml").says(cause).lacks("-marker");
     }
 
+    encrypt(&lab, "a.env", "TF_WORKSPACE=other\n");
+    lab.write(Lab::SETTINGS, "stacks:\n  main: { var_files: [a.env] }\n");
+    up().run().exits(1).says("a.env sets TF_WORKSPACE");
+    lab.write(Lab::SETTINGS, "ansible: { extra_vars: ['@a.env'] }\n");
+    up().run().exits(1).says("a.env holds dotenv, and Ansible takes only YAML or JSON");
+
     lab.write(Lab::SETTINGS, "");
     let automatic = format!("{ROOT}/terraform.tfvars");
     encrypt(&lab, &automatic, "a = 1\nb = \"typo-marker\",\n");
@@ -166,6 +177,20 @@ fn a_decrypted_value_may_be_an_address_in_the_inventory_and_nothing_else() {
     lab.set_vms(&["app1 = { ip = var.ip, vars = { db = \"app:${var.password}\" } }"]);
     lab.baobab("up lab --yes").exits(1).says("the generated inventory would hold password of a.tfvars");
     assert_eq!(files_holding(&lab, "leak-marker"), NONE);
+}
+
+#[test]
+fn the_provider_and_the_platform_both_get_an_encrypted_token() {
+    let mut lab = Cluster::quick();
+    give_key(&mut lab);
+    lab.set_env("TF_VAR_proxmox_api_token", "");
+    encrypt(&lab, "token.tfvars", &format!("proxmox_api_token = \"{TOKEN}\"\n"));
+    lab.append(SETTINGS, "stacks:\n  main: { var_files: [token.tfvars] }\n");
+    lab.baobab("up staging --yes").ok();
+    lab.baobab("status staging").ok().says("running");
+
+    encrypt(&lab, "token.tfvars", &format!("proxmox_endpoint = \"{}\"\n", lab.url));
+    lab.baobab("plan staging").exits(1).says("set platform.endpoint");
 }
 
 /// Does what the collection's plugin of that name does, for one file.

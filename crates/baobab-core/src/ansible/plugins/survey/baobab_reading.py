@@ -70,6 +70,15 @@ def _leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
+def _values(loader: Any, path: str) -> list[Any]:
+    """Of a file with a typo, what follows each key, since the error may quote that."""
+    try:
+        return list(_leaves(loader.load_from_file(path, unsafe=True)))
+    except Exception:
+        lines = loader._get_file_contents(path)[0].decode().splitlines()
+        return [line.split(": ", 1)[-1].strip(" \t\"'") for line in lines]
+
+
 def vault_values(loader: Any, paths: list[str]) -> list[Any]:
     """What Vault hides in these files. One that stays shut can't be printed by a task either."""
     found = []
@@ -80,7 +89,7 @@ def vault_values(loader: Any, paths: list[str]) -> list[Any]:
             if is_whole and os.path.splitext(path)[1] not in ("", ".yml", ".yaml", ".json"):
                 found.append(loader._get_file_contents(path)[0].decode())
                 continue
-            leaves = list(_leaves(loader.load_from_file(path, unsafe=True)))
+            leaves = _values(loader, path)
         except Exception:
             continue
         for leaf in leaves:
