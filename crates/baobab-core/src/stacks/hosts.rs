@@ -137,9 +137,9 @@ pub fn misjoined(stacks: &Stacks<'_>) -> Vec<Problem> {
 
 /// Whether the settings give the machine at this address to another host than `host`.
 pub fn is_joined_elsewhere(env: &Environment, stack: &str, state: &State, address: &str, host: &str) -> bool {
-    let machine = state.live().find(|object| object.address == address).and_then(|object| object.machine.as_ref());
-    let is_for_it = |join: &Join| join.stack == stack && machine.is_some_and(|machine| join.names(machine));
-    joins(env).iter().any(|join| is_for_it(join) && join.host != host)
+    let mut others = joins(env).into_iter().filter(|join| join.stack == stack && join.host != host).peekable();
+    let object = others.peek().and_then(|_| state.live().find(|object| object.address == address));
+    object.and_then(|object| object.machine.as_ref()).is_some_and(|machine| others.any(|join| join.names(machine)))
 }
 
 /// Names the machines of a state that has changed under a run, by its own outputs.

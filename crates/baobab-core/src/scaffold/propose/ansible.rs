@@ -123,7 +123,8 @@ fn singled_out<'a>(
 ) -> Option<(&'a Config, String)> {
     let (repo, env) = (draft.repo, draft.env);
     let runs_in = |call: &Call, dir: &Path| call.folder(repo, env).map_or(call.is_in(dir), |folder| folder == dir);
-    let tests: [(&dyn Fn(&Config) -> bool, &str); 4] = [
+    type Test<'t> = &'t dyn Fn(&Config) -> bool;
+    let tests: [(Test<'_>, &str); 4] = [
         (&|_| true, "no other ansible.cfg can be meant"),
         (&|config| calls.iter().any(|call| runs_in(call, config.dir())), "the scripts run Ansible by its ansible.cfg"),
         (&|config| env.whose(&repo.show(&config.file)) == Whose::Own, "its ansible.cfg is the environment's"),

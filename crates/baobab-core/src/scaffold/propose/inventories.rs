@@ -10,7 +10,9 @@ use serde_json::Value;
 
 use super::ansible::Config;
 use super::naming;
-use super::repository::{Repository, document, folder_of, is_sample, is_yaml, stem, terraform_text, text, words};
+use super::repository::{
+    Repository, document, folder_of, is_sample, is_too_large, is_yaml, stem, terraform_text, text, words,
+};
 use super::stacks::Read;
 use crate::inventory::generated::Existing;
 use crate::{files, names};
@@ -50,6 +52,9 @@ fn is_inventory(path: &Path) -> bool {
     let is_data = is_yaml(path) || path.extension().is_none_or(|end| end == "json" || end == "ini");
     if !has_fitting_end(path) || !(is_data || is_named(path)) {
         return false;
+    }
+    if is_too_large(path) {
+        return is_named(path);
     }
     let text = text(path);
     if text.starts_with("#!") {
@@ -139,6 +144,21 @@ pub fn written_by(one: &Read<'_>) -> Vec<PathBuf> {
         found.extend((!name.contains('$') && !name.starts_with('/') && is_named(&file)).then_some(file));
     }
     found
+}
+
+/// Whatever Ansible may read in a folder that it is given, be it known for an inventory or not.
+pub fn read_in(folder: &Path) -> Vec<PathBuf> {
+    let is_entered =
+        |entry: &ignore::DirEntry| !["group_vars", "host_vars", "vars_plugins"].contains(&files::name_of(entry.path()));
+    let mut walk = ignore::WalkBuilder::new(folder);
+    let found = walk.standard_filters(false).hidden(true).follow_links(true).filter_entry(is_entered).build().flatten();
+    let has_content = |path: &PathBuf| path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
+    let is_read =
+        |path: &PathBuf| (has_fitting_end(path) || files::name_of(path).ends_with(".toml")) && !is_sample(path);
+    found
+        .map(ignore::DirEntry::into_path)
+        .filter(|path| has_content(path) && is_read(path) && !is_baobabs(path))
+        .collect()
 }
 
 pub fn is_baobabs(path: &Path) -> bool {

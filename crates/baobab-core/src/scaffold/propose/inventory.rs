@@ -15,7 +15,10 @@ use super::repository::folder_of;
 use super::sources::{self, Sources, Verdict, under};
 use super::stacks::{self, Read};
 use super::{inventories, outputs};
-use crate::files;
+use crate::{files, names};
+
+/// Where baobab writes when the repository has no place for it.
+const OWN_FOLDER: &str = "environments/{env}/inventory";
 
 /// An output whose text is an inventory.
 struct Printed {
@@ -62,7 +65,12 @@ pub fn propose(draft: &mut Draft<'_>, found: &BTreeSet<PathBuf>, project: &Proje
             let sources = apart_from_settings(draft, &known, sources);
             settle(draft, &known, &sources)
         }
-        (None, Verdict::NoInventory) => without_any(draft, &known, None),
+        (None, Verdict::NoInventory) => match usual_folder(draft, project) {
+            Some(folder) => {
+                settle(draft, &known, &Sources { paths: vec![folder], why: "an inventory's usual folder".into() })
+            }
+            None => without_any(draft, &known, &[]),
+        },
         (None, Verdict::Unsure(choices, why)) => {
             let candidates = choices.iter().map(|paths| as_it_is(draft, paths)).collect();
             ask(draft, &known, candidates, None, why)
@@ -115,10 +123,12 @@ fn as_it_is(draft: &Draft<'_>, paths: &[PathBuf]) -> Value {
 /// The output in the place of `file`, which is one of `paths` or lies in one.
 fn in_place_of(draft: &Draft<'_>, output: &Printed, file: &Path, paths: &[PathBuf]) -> Value {
     let is_plain = file.extension().is_some_and(|end| ["ini", "yml", "yaml", "json"].iter().any(|known| end == *known));
-    // Under any other name baobab would make a folder, so it writes its own file beside that one.
-    let (dir, read) = match is_plain || file.is_file() {
-        true => (file, file.to_path_buf()),
-        false => (folder_of(file), file.with_file_name("hosts")),
+    let (beside, own) = (file.with_file_name("hosts"), draft.repo.root.join(OWN_FOLDER));
+    // Under any other name baobab would make a folder in a fresh clone, so it writes a file of its own.
+    let (dir, read) = match () {
+        () if is_plain || (file.is_file() && !paths.iter().any(|path| path == file)) => (file, file.to_path_buf()),
+        () if beside == file || !beside.exists() => (folder_of(file), beside),
+        () => (own.as_path(), own.clone()),
     };
     let mut sources: Vec<PathBuf> = paths.iter().map(|path| if path == file { &read } else { path }).cloned().collect();
     if !sources.contains(&read) {
@@ -129,24 +139,29 @@ fn in_place_of(draft: &Draft<'_>, output: &Printed, file: &Path, paths: &[PathBu
     value
 }
 
+/// The files that these sources have, or are expected to get.
+fn held_by(draft: &Draft<'_>, known: &Known<'_>, paths: &[PathBuf]) -> BTreeSet<PathBuf> {
+    const USUAL: [&str; 6] = ["hosts", "hosts.yml", "hosts.yaml", "hosts.ini", "inventory.yml", "inventory.ini"];
+    let mut held = BTreeSet::new();
+    for path in paths {
+        let mut own: Vec<PathBuf> = under(&known.all, std::slice::from_ref(path)).cloned().collect();
+        if own.is_empty() {
+            own = if path.is_dir() { inventories::read_in(path) } else { vec![path.clone()] };
+        }
+        if own.is_empty() {
+            own.extend(USUAL.iter().map(|name| path.join(name)).find(|file| draft.repo.is_ignored(file)));
+        }
+        held.extend(own);
+    }
+    held
+}
+
 /// Decides who keeps the sources. Gives whether the inventory is generated, or may come to be.
 fn settle(draft: &mut Draft<'_>, known: &Known<'_>, Sources { paths, why }: &Sources) -> bool {
     let repo = draft.repo;
-    let mut held: BTreeSet<PathBuf> = under(&known.all, paths).cloned().collect();
-    for path in paths {
-        let usual = ["hosts", "hosts.yml", "hosts.yaml", "hosts.ini", "inventory.yml", "inventory.ini"]
-            .map(|name| path.join(name));
-        if !path.is_dir() && !inventories::is_baobabs(path) && !held.iter().any(|file| file.starts_with(path)) {
-            held.insert(path.clone());
-        } else if held.is_empty() && !inventories::is_baobabs(&path.join("hosts.yml")) {
-            held.extend(usual.into_iter().find(|file| repo.is_ignored(file)));
-        }
-    }
+    let held = held_by(draft, known, paths);
     held.iter().for_each(|file| draft.take(Kind::Inventory, file));
-    let Some(first) = held.first() else {
-        let folder = paths.first().map(|path| if path.is_dir() { path.as_path() } else { folder_of(path) });
-        return without_any(draft, known, folder);
-    };
+    let Some(first) = held.first() else { return without_any(draft, known, paths) };
 
     for output in &known.printed {
         if let Some((file, place)) = output.saved.as_ref().filter(|(file, _)| held.contains(file)) {
@@ -169,8 +184,15 @@ fn settle(draft: &mut Draft<'_>, known: &Known<'_>, Sources { paths, why }: &Sou
     let is_empty = held.iter().all(|file| !file.exists() && !is_outside(file));
     if !known.printed.is_empty() || (is_empty && known.has_hosts) {
         let file = made.unwrap_or(first);
-        let from_outputs = known.printed.iter().map(|output| in_place_of(draft, output, file, paths));
-        let candidates = from_outputs.chain([as_it_is(draft, paths)]).collect();
+        let mut candidates: Vec<Value> =
+            known.printed.iter().map(|output| in_place_of(draft, output, file, paths)).collect();
+        // The first is the hint's example, and must not write over a file that may be kept by hand.
+        candidates.insert(if made.is_some() { candidates.len() } else { 0 }, as_it_is(draft, paths));
+        for output in known.printed.iter().filter(|_| made.is_none()) {
+            candidates.push(
+                json!({ "output": output.name, "dir": OWN_FOLDER, "sources": as_it_is(draft, paths)["sources"] }),
+            );
+        }
         let doubt = match (known.printed.first(), made) {
             (Some(output), _) => {
                 format!("{} may be a saved copy of the output {}, which goes stale", repo.show(file), output.name)
@@ -194,27 +216,29 @@ fn settle(draft: &mut Draft<'_>, known: &Known<'_>, Sources { paths, why }: &Sou
     false
 }
 
-/// With no inventory, it can only come from Terraform. `folder` is where Ansible is told to look for one.
-fn without_any(draft: &mut Draft<'_>, known: &Known<'_>, folder: Option<&Path>) -> bool {
+fn usual_folder(draft: &Draft<'_>, project: &Project<'_>) -> Option<PathBuf> {
+    let homes = [project.dir.as_path(), &draft.repo.root];
+    let own =
+        homes.iter().flat_map(|home| ["inventories", "inventory"].map(|name| home.join(name).join(&draft.env.text)));
+    own.chain(homes.iter().map(|home| home.join("inventory"))).find(|folder| folder.is_dir())
+}
+
+/// With no inventory, it can only come from Terraform. `folders` are where Ansible is told to look for one.
+fn without_any(draft: &mut Draft<'_>, known: &Known<'_>, folders: &[PathBuf]) -> bool {
     let (repo, env) = (draft.repo, draft.env);
-    let homes = [known.project.dir.as_path(), &repo.root];
-    let own = homes.iter().flat_map(|home| ["inventories", "inventory"].map(|name| home.join(name).join(&env.text)));
-    let general = homes.iter().map(|home| home.join("inventory"));
-    let folder = folder.map(PathBuf::from).or_else(|| own.chain(general).find(|folder| folder.is_dir()));
-    let (mut value, place) = match &folder {
-        Some(folder) if env.others.is_empty() || env.named_in(&repo.show(folder)) == Whose::Own => {
-            (json!({ "dir": draft.written(folder) }), format!("{} lists no hosts yet", repo.show(folder)))
+    let place = format!("there are no hosts in {}", names::list(folders.iter().map(|folder| repo.show(folder))));
+    let (mut value, place) = match folders {
+        [] => (json!({}), "no inventory was found".into()),
+        [folder] if env.others.is_empty() || env.named_in(&repo.show(folder)) == Whose::Own => {
+            (json!({ "dir": draft.written(folder) }), place)
         }
-        // Each environment needs a file of its own, and the variables in that folder still count.
-        Some(folder) => {
-            (as_it_is(draft, std::slice::from_ref(folder)), format!("{} lists no hosts", repo.show(folder)))
-        }
-        None => (json!({}), "no inventory was found".into()),
+        // Each environment needs a file of its own, and the variables in those folders still count.
+        _ => (as_it_is(draft, folders), place),
     };
     match &known.printed[..] {
         [] if known.has_hosts => {
             value["generate"] = true.into();
-            draft.set(&["inventory"], value, format!("{place}, and an output lists them"));
+            draft.set(&["inventory"], value, format!("{place}, and an output lists hosts"));
             true
         }
         [] => {
@@ -230,7 +254,7 @@ fn without_any(draft: &mut Draft<'_>, known: &Known<'_>, folder: Option<&Path>) 
             draft.set(&["inventory"], value, format!("{place}, and that output is named as one"));
             false
         }
-        _ => ask(draft, known, Vec::new(), folder.as_deref(), "several outputs are named as one".into()),
+        _ => ask(draft, known, Vec::new(), None, "several outputs are named as one".into()),
     }
 }
 
@@ -242,16 +266,16 @@ fn ask(
     beside: Option<&Path>,
     why: String,
 ) -> bool {
-    let own = json!({ "dir": "environments/{env}/inventory" });
     for output in &known.printed {
         if !candidates.iter().any(|one| one["output"] == output.name.as_str()) {
-            candidates.push(json!({ "output": output.name, "dir": own["dir"] }));
+            candidates.push(json!({ "output": output.name, "dir": OWN_FOLDER }));
         }
     }
-    if known.has_hosts {
+    // An environment may well have no hosts, and should not have to take another's.
+    if known.has_hosts || !draft.env.others.is_empty() {
         let has_variables = |folder: &&Path| *folder != known.project.dir && folder.join("group_vars").is_dir();
         let mut generated = beside.filter(has_variables).map_or(json!({}), |folder| as_it_is(draft, &[folder.into()]));
-        (generated["generate"], generated["dir"]) = (true.into(), own["dir"].clone());
+        (generated["generate"], generated["dir"]) = (true.into(), OWN_FOLDER.into());
         candidates.push(generated);
     }
     let question = format!("Where do the hosts of {} come from?", draft.env.text);

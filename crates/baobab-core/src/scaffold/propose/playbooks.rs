@@ -170,9 +170,10 @@ fn choose_site<'p>(draft: &Draft<'_>, usable: &[&'p Playbook]) -> Option<(&'p Pl
     let is_own = |one: &Playbook| draft.env.named_in(&draft.repo.show(&one.path)) == Whose::Own;
     let run_at = |one: &Playbook| calls_running(draft, &[&one.path]).first().map(|call| call.place.clone());
 
-    // `staging.yml` and `site-staging.yml` beat `site.yml`.
-    let own_names = SITE_NAMES.iter().map(|name| format!("{name}-{}", draft.env.text)).chain([draft.env.text.clone()]);
-    for name in own_names.filter(|_| draft.env.is_found).chain(SITE_NAMES.map(String::from)) {
+    // `site-staging.yml` beats `site.yml`, which beats `staging.yml`.
+    let env = Some(&draft.env.text).filter(|_| draft.env.is_found);
+    let own_names = env.into_iter().flat_map(|env| SITE_NAMES.map(|name| format!("{name}-{env}")));
+    for name in own_names.chain(SITE_NAMES.map(String::from)).chain(env.cloned()) {
         let mut named: Vec<&Playbook> =
             tops.iter().copied().filter(|one| one.name().replace(['_', '.'], "-") == name).collect();
         // Deep among others, a main.yml is one service's.

@@ -131,10 +131,15 @@ pub fn is_yaml(path: &Path) -> bool {
     path.extension().is_some_and(|end| end.eq_ignore_ascii_case("yml") || end.eq_ignore_ascii_case("yaml"))
 }
 
-/// Empty for a file that is missing, too large or not text.
+pub fn is_too_large(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.len() > MAX_BYTES)
+}
+
+/// Empty for a file that is missing or too large. A stray byte in a comment must not hide an inventory.
 pub fn text(path: &Path) -> String {
-    let is_small = path.metadata().is_ok_and(|found| found.is_file() && found.len() < MAX_BYTES);
-    is_small.then(|| files::read_text(path).ok()?).flatten().unwrap_or_default()
+    let bytes =
+        if path.is_file() && !is_too_large(path) { std::fs::read(path).unwrap_or_default() } else { Vec::new() };
+    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
 pub fn document(text: &str) -> Option<Value> {

@@ -191,11 +191,15 @@ fn without_parents(path: &Path) -> PathBuf {
 }
 
 /// The values that every one of these calls has, each with the first one's place, and then the others.
-pub fn agreed<'c, T: PartialEq>(calls: &[&'c Call], values: impl Fn(&'c Call) -> Vec<T>) -> [Vec<(T, &'c str)>; 2] {
-    let (mut everywhere, mut somewhere): (Vec<(T, &str)>, Vec<(T, &str)>) = (Vec::new(), Vec::new());
-    for call in calls {
-        for value in values(call) {
-            let is_everywhere = calls.iter().all(|other| values(other).contains(&value));
+pub fn agreed<'c, T: Clone + PartialEq>(
+    calls: &[&'c Call],
+    values: impl Fn(&'c Call) -> Vec<T>,
+) -> [Vec<(T, &'c str)>; 2] {
+    let (mut everywhere, mut somewhere) = (Vec::<(T, &str)>::new(), Vec::new());
+    let each: Vec<Vec<T>> = calls.iter().map(|call| values(call)).collect();
+    for (call, own) in calls.iter().zip(&each) {
+        for value in own.iter().cloned() {
+            let is_everywhere = each.iter().all(|other| other.contains(&value));
             let list = if is_everywhere { &mut everywhere } else { &mut somewhere };
             if !list.iter().any(|(known, _)| *known == value) {
                 list.push((value, &call.place));

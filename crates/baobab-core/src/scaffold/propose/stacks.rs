@@ -8,7 +8,7 @@ use super::layout::Root;
 use super::module::Module;
 use super::outputs::{self, Outputs};
 use super::remarks::Kind;
-use super::repository::text;
+use super::repository::{terraform_text, text};
 use super::scripts::Call;
 use super::{backend, var_files};
 use crate::files;
@@ -47,6 +47,7 @@ pub fn propose<'r>(draft: &mut Draft<'_>, roots: &'r [Root]) -> Vec<Read<'r>> {
             let inits = calls_of(draft, root, &dirs, &["init"]);
             backend::propose(draft, root, &inits, &dirs);
         }
+        say_if_in_workspaces(draft, root, &dirs);
         let module = Module::root(&root.code, &given);
         all.push(Read { root, outputs: outputs::read(root, &module), module, valued });
     }
@@ -73,6 +74,19 @@ pub fn calls_of<'c>(draft: &Draft<'c>, root: &Root, dirs: &[&Path], subcommands:
         .copied()
         .filter(|call| call.is_terraform(subcommands) && runs_here(call) && !applies_a_plan(call))
         .collect()
+}
+
+fn say_if_in_workspaces(draft: &mut Draft<'_>, root: &Root, dirs: &[&Path]) {
+    let selects = calls_of(draft, root, dirs, &["workspace"]).first().map(|call| format!("{} selects one", call.place));
+    let reads =
+        terraform_text(&root.code).contains("terraform.workspace").then(|| "it reads terraform.workspace".into());
+    if let Some(sign) = reads.or(selects) {
+        let message = format!("{} seems to use workspaces: {sign}", draft.repo.show(&root.dir));
+        draft.warn(
+            message,
+            "baobab uses only the default one; point the stack's backend at the state, and use a variable",
+        );
+    }
 }
 
 fn binary(draft: &mut Draft<'_>, roots: &[Root]) {

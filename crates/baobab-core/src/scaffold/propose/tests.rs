@@ -62,6 +62,8 @@ fn hosts_are_generated_only_where_no_inventory_is_kept_or_expected() {
                 &["inventory: { sources: [inv] }", "tf: vms  (the inventory comes from elsewhere)"],
             ),
             (&[("pets.yml", "all: { hosts: { a: {} } }")], &["inventory: { sources: [pets.yml] }"]),
+            (&[folder, ("inv/pets.toml", "[all.hosts.a]")], &["inventory: { sources: [inv] }"]),
+            (&[("inventory/pets", &HOSTS.repeat(50_000))], &["inventory: { sources: [inventory/pets] }"]),
             (&[folder, variables, (".gitignore", "inv/*.ini")], &[&unsure]),
             (
                 &[("inventory/hosts.yml", &generated), ("inventory/pets", HOSTS)],
@@ -77,12 +79,15 @@ fn an_inventory_is_taken_from_whoever_writes_it() {
     let writing = "variable \"to\" { default = \"../a\" }\n\
                    resource \"local_file\" \"i\" { filename = \"${path.module}/${var.to}/hosts.ini\" }";
     let saving = ("Makefile", "i:\n\tterraform -chdir=tf output -raw ansible_inventory > a/made.ini");
+    let beside = "inventory? [{ sources: [a/pets.ini] }, { dir: a/pets.ini, output: ansible_inventory }, \
+                  { dir: \"environments/{env}/inventory\", output: ansible_inventory, sources: [a/pets.ini] }]";
     let both = "sources: [a/made.ini, a/pets.ini]";
     let output = format!("{{ dir: a/made.ini, output: ansible_inventory, {both} }}");
     check(
         &[("tf/main.tf", ROOT), ("a/.keep", "")],
         &[
             (&[("tf/i.tf", writing), ("tf/o.tf", LISTING)], &["inventory: { sources: [a/hosts.ini] }"]),
+            (&[("tf/o.tf", PRINTING), ("a/pets.ini", HOSTS)], &[beside]),
             (&[("tf/o.tf", PRINTING)], &["inventory: { output: ansible_inventory }"]),
             (&[("tf/o.tf", PRINTING), config, ("a/pets.ini", HOSTS), saving], &[&format!("inventory: {output}")]),
             (
@@ -102,19 +107,18 @@ fn no_environment_gets_anothers_inventory_or_a_shared_one() {
     let config = |text| ("ansible.cfg", text);
     let (cabin, town) = (("inv/cabin.ini", HOSTS), ("inv/town.ini", HOSTS));
     let own = "inventory: { sources: [\"inv/{env}.ini\"] }";
+    let unsure = |env, source| {
+        format!(
+            "{env} inventory? [{{ sources: [{source}] }}, {{ dir: \"environments/{{env}}/inventory\", generate: true }}]"
+        )
+    };
     check(
         &[("envs/cabin/main.tf", ROOT), ("envs/town/main.tf", ROOT)],
         &[
             (&[cabin, town, config("[defaults]\ninventory = inv")], &[own]),
             (&[cabin, town, config("[defaults]\ninventory = inv/town.ini")], &[&format!("cabin {own}")]),
-            (
-                &[town, config("[defaults]\ninventory = inv/town.ini")],
-                &["cabin inventory? [{ sources: [inv/town.ini] }]"],
-            ),
-            (
-                &[("hosts", HOSTS)],
-                &["cabin inventory? [{ sources: [hosts] }]", "town inventory? [{ sources: [hosts] }]"],
-            ),
+            (&[town, config("[defaults]\ninventory = inv/town.ini")], &[&unsure("cabin", "inv/town.ini")]),
+            (&[("hosts", HOSTS)], &[&unsure("cabin", "hosts"), &unsure("town", "hosts")]),
             (
                 &[cabin, town, ("pets.ini", HOSTS), config("[defaults]\ninventory = pets.ini,inv/town.ini")],
                 &["cabin, town share the inventory pets.ini"],
@@ -199,6 +203,7 @@ fn a_backend_is_filled_in_from_files_and_never_guessed() {
         &[root],
         &[
             (&[], &["stacks.main.backend.bucket? []"]),
+            (&[("up.sh", "terraform workspace select a")], &["tf seems to use workspaces: up.sh:1 selects one"]),
             (&[file], &["stacks.main.backend.bucket: b", r#"stacks.main.backend.endpoints: "{\"s3\":\"e\"}""#]),
             (&[("justfile", "i:\n  terraform init -backend-config=private.hcl")], &["stacks.main.backend? [{}]"]),
             (two, &["dev stacks.main.backend.key? [\"env:/{env}/k\", k]"]),
