@@ -12,7 +12,7 @@ pub const CANDIDATES: &str = "candidates";
 /// Each gap's path and what is under it. Variables are the user's, whatever they hold.
 pub(super) fn find(settings: &Value) -> Vec<(Vec<String>, &Value)> {
     fn visit<'a>(value: &'a Value, path: &mut Vec<String>, found: &mut Vec<(Vec<String>, &'a Value)>) {
-        if !path.is_empty() && (value.get(MARK).is_some() || value == MARK) {
+        if !path.is_empty() && (value.get(MARK).is_some() || value == MARK || value[CANDIDATES].is_array()) {
             return found.push((path.clone(), value));
         }
         for (key, inner) in value.as_object().into_iter().flatten().filter(|(key, _)| *key != "vars") {
@@ -72,6 +72,8 @@ mod tests {
     fn a_gap_is_found_at_any_depth_but_not_in_a_variable() {
         let gap = json!({ MARK: "Which?" });
         let settings = json!({ "inventory": gap, "stacks": { "a": { "backend": { "key": MARK }, "vars": gap } } });
+        let half_removed = json!({ "ansible": { "dir": { CANDIDATES: ["a"] } } });
+        assert_eq!(find(&half_removed)[0].0, ["ansible", "dir"]);
         let paths: Vec<String> = find(&settings).iter().map(|(path, _)| path.join(".")).collect();
         assert_eq!(paths, ["inventory", "stacks.a.backend.key"]);
     }

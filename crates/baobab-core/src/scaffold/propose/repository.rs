@@ -139,7 +139,7 @@ pub fn is_too_large(path: &Path) -> bool {
 pub fn text(path: &Path) -> String {
     let bytes =
         if path.is_file() && !is_too_large(path) { std::fs::read(path).unwrap_or_default() } else { Vec::new() };
-    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
 pub fn document(text: &str) -> Option<Value> {
