@@ -177,7 +177,8 @@ fn walk(root: &Path, moves: &Moves, obey_gitignore: bool) -> Result<Vec<PathBuf>
         .sort_by_file_path(Ord::cmp)
         .filter_entry(move |entry| {
             let is_near = |top: &PathBuf| entry.path().starts_with(top) || top.starts_with(entry.path());
-            entry.file_name() != ".terraform" && entry.file_name() != ".git" && tops.iter().any(is_near)
+            ![".terraform", ".terragrunt-cache", ".git"].contains(&files::name_of(entry.path()))
+                && tops.iter().any(is_near)
         })
         .build();
     let found: Vec<_> = walk.collect::<std::result::Result<_, _>>().map_err(|error| problem(error.to_string()))?;

@@ -125,8 +125,7 @@ fn note_unlisted(session: &Session<'_>) {
     let is_listed = |unit: &PathBuf| stacks().any(|stack| is_same_folder(&stack.dir, unit));
     let unlisted: Vec<PathBuf> = units::under(&lab.root).into_iter().filter(|unit| !is_listed(unit)).collect();
     if !unlisted.is_empty() {
-        let note =
-            problem(format!("no stack has {}, so baobab leaves that alone", names::count(unlisted.len(), "unit")));
+        let note = problem(format!("baobab leaves alone {} that no stack has", names::count(unlisted.len(), "unit")));
         let lines = units::as_settings(lab, &unlisted, &lab.root);
         session.reporter.note(note.with(lines).hint("add those of these lines that belong to an environment"));
     }

@@ -124,7 +124,7 @@ fn of_bucket(place: &str, error: Error) -> Error {
     } else if has(&["StatusCode: 403", "StatusCode: 401"]) {
         (
             "the S3 server refused the credentials",
-            "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, what they may do in that bucket, and this machine's clock",
+            "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, what they may do there, and this machine's clock",
         )
     } else if has(&["x509: "]) {
         ("the S3 server's certificate is not trusted", "check its name, and name its CA's file in SSL_CERT_FILE")

@@ -78,10 +78,14 @@ impl Root<'_> {
 
     /// Terraform's own word on files that baobab's parser could not read.
     pub async fn check_syntax(&self) -> Result<()> {
-        if self.unit.is_some() {
-            return self.check_unit_syntax().await;
+        match self.unit {
+            Some(_) => self.check_unit_syntax().await,
+            None => self.have_terraform_parse(&self.source.unread).await,
         }
-        for file in &self.source.unread {
+    }
+
+    pub(super) async fn have_terraform_parse(&self, unread: &[PathBuf]) -> Result<()> {
+        for file in unread {
             let checked = self.runner.capture(&self.cmd().args(["fmt", "-no-color", "-write=false"]).arg(file)).await?;
             checked.or_fail(&format!("parsing {}", self.env.lab.show(file)))?;
         }

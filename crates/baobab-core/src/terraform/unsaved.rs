@@ -149,7 +149,7 @@ impl Root<'_> {
             .hint(format!("{way_back}. If all that it holds is gone, only remove the file"))
     }
 
-    /// Refuses while the file is there, and if it was removed before it was pushed. `state` is the stack's as it stands.
+    /// Refuses while the file is there, and if it was removed before it was pushed. `state` is the stack's.
     pub fn check_unsaved_was_pushed(&self, state: &State) -> Result<()> {
         if let Some(unsaved) = self.unsaved_state() {
             return Err(unsaved.refusal());

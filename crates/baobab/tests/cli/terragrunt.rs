@@ -164,6 +164,28 @@ fn a_trees_vars_win_over_the_inputs_of_the_units_that_declare_them() {
 }
 
 #[test]
+fn an_encrypted_var_file_reaches_a_unit_and_is_left_nowhere_in_clear() {
+    let mut lab = one_unit();
+    lab.sh("age-keygen -o ../key").ok();
+    lab.set_env("SOPS_AGE_KEY_FILE", lab.path("../key"));
+    lab.write("dev.tfvars", "token = \"sops-marker-19c4\"\n");
+    lab.sh("sops --encrypt --in-place --age $(age-keygen -y ../key) dev.tfvars").ok();
+    lab.edit("environments/dev/environment.yml", "\" }", "\", var_files: [\"{env}.tfvars\"] }");
+    lab.append("modules/vm/main.tf", "variable \"token\" {}\n");
+    lab.edit("modules/vm/main.tf", ">> $HOME/made", "${var.token} | tee $HOME/made");
+    lab.edit(APPS, "inputs = {", "inputs = { token = \"loses\",");
+    in_terraform_block(
+        &lab,
+        APPS,
+        "extra_arguments \"a\" {\ncommands = [\"plan\", \"apply\"]\narguments = [\"-var=prefix=10.99.7\"]\n}",
+    );
+
+    lab.baobab("-v up dev --yes").ok().lacks("sops-marker");
+    assert_eq!(lab.read("../home/made"), "10.99.7.6 sops-marker-19c4\n");
+    assert_eq!(lab.sh("grep -rl sops-marker .").stdout, "");
+}
+
+#[test]
 fn validate_runs_nothing_of_a_units_and_doctor_does() {
     let lab = one_unit();
     lab.append(APPS, "locals { mark = run_cmd(\"sh\", \"-c\", \"touch $HOME/ran-a-command\") }\n");
@@ -172,9 +194,15 @@ fn validate_runs_nothing_of_a_units_and_doctor_does() {
     lab.baobab("doctor dev").ok().says("a plan can be made, with 1 change");
     assert!(lab.exists("../home/ran-a-command"));
 
-    lab.append(APPS, "inputs = {\n");
-    lab.baobab("validate").exits(1).says(APPS);
-    lab.baobab("plan dev").exits(1).says("terragrunt.hcl");
+    lab.append(APPS, "dependencies { paths = [local.token + 1] }\n");
+    lab.edit(APPS, "locals { mark", "locals {\n token = \"typo-marker\"\n mark").edit(
+        APPS,
+        "command\") }",
+        "command\")\n}",
+    );
+    lab.baobab("plan dev").exits(1).says("terragrunt.hcl line").lacks("typo-marker");
+    lab.append("live/root.hcl", "locals { token = \"typo-marker }\n").append("modules/vm/main.tf", "locals {\n");
+    lab.baobab("validate").exits(1).says("live/root.hcl line 11").says("modules/vm/main.tf").lacks("typo-marker");
 }
 
 #[test]
@@ -223,4 +251,29 @@ fn a_units_bucket_is_never_made_and_its_unsaved_state_outlasts_the_cache() {
     lab.remove("live/dev/apps/errored.tfstate").baobab("up dev --yes").ok();
     assert_eq!(lab.read("../home/made"), "10.99.4.6\n");
     plain(&lab, "apps", "plan -detailed-exitcode");
+}
+
+#[test]
+fn a_new_environment_gets_the_units_without_their_caches_and_never_their_states() {
+    let lab = one_unit();
+    lab.edit("live/root.hcl", "path_relative_to_include()", "basename(get_terragrunt_dir())");
+    lab.baobab("up dev --yes").ok();
+    lab.baobab("env new prod --from dev").ok();
+    assert!(lab.exists("live/prod/apps/terragrunt.hcl") && !lab.exists("live/prod/apps/.terragrunt-cache"));
+    lab.baobab("destroy prod --confirm").exits(3).says("would share one state").says("path_relative_to_include()");
+}
+
+#[test]
+fn an_apply_outlasts_a_killed_baobab_and_is_not_made_again() {
+    let lab = one_unit();
+    lab.edit("modules/vm/main.tf", ">> $HOME/made", ">> $HOME/made; until test -e $HOME/go; do sleep 0.1; done");
+    let mut up = lab.call("up dev --yes").spawn();
+    up.wait_until("the machine is being made", || lab.exists("../home/made"));
+    up.signal(Signal::SIGKILL);
+    up.wait();
+    let mut again = lab.call("up dev --yes").spawn();
+    again.wait_for("is still at work");
+    lab.write("../home/go", "");
+    again.wait().ok().says("no resource changes");
+    assert_eq!(lab.read("../home/made"), "10.99.4.6\n");
 }

@@ -82,7 +82,7 @@ impl Root<'_> {
         let outer = async {
             let mut listener = |_, line: &str| {
                 is_mocked.set(is_mocked.get() || unit.mocks_in(line).is_some());
-                Some(super::without_time(line).replace(&format!(" {MARK}"), ""))
+                super::log::line(line).map(|line| line.replace(&format!(" {MARK}"), ""))
             };
             let finished = self.runner.follow(&terragrunt, &log, Listener::Lines(&mut listener)).await;
             has_ended.set(true);

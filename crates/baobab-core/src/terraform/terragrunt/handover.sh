@@ -1,5 +1,5 @@
 #!/bin/sh
-# Terragrunt takes this for Terraform. The one call that baobab asked for is handed back to it; the others are made here.
+# Terragrunt takes this for Terraform. The one call that baobab asked for is handed back; the others are made here.
 is_asked=
 for word; do
   [ "$word" != "$BAOBAB_MARK" ] || is_asked=yes

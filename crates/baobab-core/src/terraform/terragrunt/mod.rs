@@ -4,8 +4,10 @@
 //! its `.terraform/` with plain `terragrunt`, since a `TF_DATA_DIR` would also reach the dependencies' Terraform.
 
 mod handover;
+mod log;
 mod mocks;
 mod rendered;
+mod syntax;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -106,7 +108,7 @@ impl Root<'_> {
         let folders = std::env::split_paths(&users).chain(self.binary.parent().map(PathBuf::from));
         let path = std::env::join_paths(folders).unwrap_or_else(|_| users.clone());
         let cmd = self.surrounded(Cmd::new(tool::terragrunt(self.env)?)).dir(&self.stack.dir).env("PATH", path);
-        // As after a shell's `cd`: a unit that is reached through a link has its parents, and so its state, by that way.
+        // As after a shell's `cd`: the way through a link decides a unit's parents, and so its state.
         let cmd = cmd.env("PWD", &self.stack.dir);
         let log = [("TG_NO_COLOR", "true"), ("TG_NO_TIPS", "true"), ("TG_LOG_SHOW_ABS_PATHS", "true")];
         Ok(cmd.without(names).without(["TF_DATA_DIR"]).envs(log))
@@ -115,13 +117,13 @@ impl Root<'_> {
     /// Gives Terragrunt's answer and its log. Hooks and `run_cmd` may print before the answer.
     async fn ask_terragrunt(&self, args: &[&str]) -> Result<(Value, String)> {
         let mut said = self.runner.capture(&self.terragrunt()?.args(args)).await?;
-        let (log, what) = (said.stderr.clone(), format!("`terragrunt {}` in {}", args[0], self.place()));
-        said.stderr = log.lines().map(without_time).collect::<Vec<_>>().join("\n");
+        let (written, what) = (said.stderr.clone(), format!("`terragrunt {}` in {}", args[0], self.place()));
+        said.stderr = log::whole(&written);
         let stdout = said.or_fail(&what)?;
         let starts = std::iter::once(0).chain(stdout.match_indices('\n').map(|(index, _)| index + 1));
         let answer = starts.filter_map(|start| serde_json::from_str(&stdout[start..]).ok()).next();
         let unread = || problem(format!("{what} gave no JSON")).hint("baobab needs Terragrunt 1.0 or later");
-        Ok((answer.ok_or_else(unread)?, log))
+        Ok((answer.ok_or_else(unread)?, written))
     }
 
     /// Asks which files the unit has, and which units it names. That touches no cache and no state.
@@ -245,19 +247,6 @@ impl Root<'_> {
             .hint(format!("{PIN_STATE}; then `baobab plan {env} --migrate-state` moves it"))
         })
     }
-
-    /// Terragrunt's own word on the syntax, from a copy, which runs none of the unit's functions.
-    pub(super) async fn check_unit_syntax(&self) -> Result<()> {
-        let Some(file) = units::config_in(&self.stack.dir).filter(|file| file.ends_with("terragrunt.hcl")) else {
-            return Ok(());
-        };
-        let folder = self.runner.folder("hcl")?;
-        fs_err::copy(&file, folder.path().join("terragrunt.hcl"))?;
-        let mut said = self.runner.capture(&self.terragrunt()?.dir(folder.path()).args(["hcl", "fmt"])).await?;
-        let lines = said.stderr.lines().map(without_time).collect::<Vec<_>>().join("\n");
-        said.stderr = lines.replace(&*folder.path().to_string_lossy(), &self.place());
-        said.or_fail(&format!("parsing {}", self.env.lab.show(&file))).map(drop)
-    }
 }
 
 fn unit_of(dir: &Path, rendered: &Rendered, files: BTreeSet<PathBuf>) -> Unit {
@@ -275,10 +264,4 @@ fn unit_of(dir: &Path, rendered: &Rendered, files: BTreeSet<PathBuf>) -> Unit {
         files,
         ..Unit::default()
     }
-}
-
-/// A line of Terragrunt's log without the time and the level that it starts with.
-fn without_time(line: &str) -> &str {
-    let is_time = |word: &str| word.len() == 12 && word.chars().all(|c| c.is_ascii_digit() || ":.".contains(c));
-    line.split_once(' ').filter(|(time, _)| is_time(time)).map_or(line, |(_, rest)| rest.get(7..).unwrap_or_default())
 }
