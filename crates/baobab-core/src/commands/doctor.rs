@@ -111,7 +111,7 @@ impl Doctor<'_> {
         let mut has_all = true;
         let any_will_do: fn(&str) -> (Verdict, Problem) = |version| (Verdict::Ok, problem(version));
         let programs =
-            terraform::programs(env).into_iter().map(|binary| (binary, "--version", terraform::judge_version as _));
+            terraform::programs(env).into_iter().map(|binary| (binary, "-version", terraform::judge_version as _));
         for (binary, flag, judge) in programs.chain([(ssh, "-V", any_will_do)]) {
             let version = async |binary: PathBuf| {
                 let ran = session.runner.capture(&Cmd::new(&binary).arg(flag).env("CHECKPOINT_DISABLE", "1")).await?;

@@ -191,7 +191,7 @@ fn validate_runs_nothing_of_a_units_and_doctor_does() {
     lab.append(APPS, "locals { mark = run_cmd(\"sh\", \"-c\", \"touch $HOME/ran-a-command\") }\n");
     lab.baobab("validate").ok().says("live/dev/apps was not planned").says("not all checked");
     assert!(!lab.exists("../home/ran-a-command"));
-    lab.baobab("doctor dev").ok().says("a plan can be made, with 1 change");
+    lab.baobab("doctor dev").ok().says("terragrunt version").says("a plan can be made, with 1 change");
     assert!(lab.exists("../home/ran-a-command"));
 
     lab.append(APPS, "dependencies { paths = [local.token + 1] }\n");
