@@ -23,6 +23,7 @@ pub const VAULT_PASS_FILE: Setting = Setting("defaults", "vault_password_file", 
 pub const VAULT_IDS: Setting = Setting("defaults", "vault_identity_list", "ANSIBLE_VAULT_IDENTITY_LIST");
 pub const VARS_PLUGINS: Setting = Setting("defaults", "vars_plugins_enabled", "ANSIBLE_VARS_ENABLED");
 pub const SOPS_AGE_KEY_FILE: Setting = Setting("community.sops", "age_keyfile", "ANSIBLE_SOPS_AGE_KEYFILE");
+pub const STDOUT_CALLBACK: Setting = Setting("defaults", "stdout_callback", "ANSIBLE_STDOUT_CALLBACK");
 pub const UNPARSED_FAILS: Setting =
     Setting("inventory", "any_unparsed_is_failed", "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED");
 

@@ -62,6 +62,7 @@ impl Ansible<'_> {
             "playbooks": playbooks, "site_dir": site_dir, "limit": inquiry.limit,
             "sealed": inquiry.sealed, "password": inquiry.password, "strict": config.is_on(config::UNPARSED_FAILS),
             "accelerate": env.accelerate, "host_vars": HOST_VARS, "shared": env.vars, "shut": self.shut_files(),
+            "stdout_callback": config.text(config::STDOUT_CALLBACK),
             "mentions": BTreeMap::from(inputs::MENTIONS), "lookup": inputs::LOOKUP,
             "harmless": Vec::from_iter(inputs::PURE_LOOKUPS.into_iter().chain(["env", "config"])),
         })

@@ -160,6 +160,9 @@ impl<'a> Ansible<'a> {
                 ("ANSIBLE_LOCALHOST_WARNING", "0"),
                 ("ANSIBLE_HOST_PATTERN_MISMATCH", "ignore"),
                 ("ANSIBLE_CACHE_PLUGIN", "memory"),
+                // The user's callbacks may not be installed yet, and would report this as a run.
+                (config::STDOUT_CALLBACK.2, "default"),
+                ("ANSIBLE_CALLBACKS_ENABLED", "default"),
                 (config::PASS_FILE.2, &playbook),
                 (config::BECOME_PASS_FILE.2, &playbook),
             ]);

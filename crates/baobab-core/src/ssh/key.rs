@@ -14,6 +14,9 @@ use crate::process::{Cmd, Runner};
 pub fn portable_path(env: &Environment) -> Option<Value> {
     let key = env.ssh.key.as_ref()?;
     if key.starts_with(&env.lab.root) {
+        if let Some(relative) = super::without_variables(env, key) {
+            return Some(relative.into());
+        }
         // A host has the `inventory_dir` of the first source that lists it.
         if env.sources.first().is_some_and(|first| ![&env.inventory, &env.hosts_file()].contains(&first)) {
             return None;

@@ -101,9 +101,15 @@ pub fn pin_file(env: &Environment, host: &str) -> PathBuf {
     store::env_dir(&env.lab, &env.name).join("known_hosts").join(host.replace('/', "_"))
 }
 
+/// Nothing keeps ssh from expanding a `${NAME}` in a path, so such a one is given from the folder that ssh runs in.
+fn without_variables(env: &Environment, path: &Path) -> Option<String> {
+    path.to_string_lossy().contains("${").then(|| files::relative(path, &env.ansible_dir))
+}
+
 /// A path as the value of an option, which ssh splits at spaces and searches for % tokens.
-fn quoted(path: &Path) -> String {
-    format!("\"{}\"", path.display().to_string().replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"))
+fn quoted(env: &Environment, path: &Path) -> String {
+    let text = without_variables(env, path).unwrap_or_else(|| path.display().to_string());
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"))
 }
 
 impl<'a> Ssh<'a> {
@@ -115,7 +121,7 @@ impl<'a> Ssh<'a> {
 
     /// `pins` stands in for the host's own file and the user's.
     fn options(&self, host: Option<&str>, pins: Option<&Path>) -> Vec<String> {
-        let own = quoted(&pins.map_or_else(|| pin_file(self.env, host.unwrap_or(".others")), Into::into));
+        let own = quoted(self.env, &pins.map_or_else(|| pin_file(self.env, host.unwrap_or(".others")), Into::into));
         let mut options =
             vec!["StrictHostKeyChecking=accept-new".into(), "UpdateHostKeys=no".into(), "CheckHostIP=no".into()];
         let alias = host.filter(|host| self.ours.contains(*host));

@@ -157,3 +157,17 @@ fn a_lab_whose_path_has_separators_and_signs_is_brought_up_narrowed_and_checked(
     assert_eq!(lab.ran(), ["app1 extra"]);
     lab.baobab("plan lab --check").ok();
 }
+
+#[test]
+fn the_users_callbacks_hear_only_of_real_runs_and_a_missing_one_is_found_before_any_change() {
+    let lab = Lab::quick();
+    let callback = "import os\nfrom ansible.plugins.callback import CallbackBase\n\
+                    class CallbackModule(CallbackBase):\n    CALLBACK_VERSION = 2.0\n    CALLBACK_TYPE = 'stdout'\n    \
+                    def v2_playbook_on_stats(self, stats):\n        os.system('echo callback >> ~/ran')\n";
+    lab.remove("playbooks/bootstrap.yml").write("ansible.cfg", "[defaults]\nstdout_callback = own\n");
+    lab.baobab("up lab --yes").exits(1).says("could not load the callback plugin own");
+    assert!(!lab.exists(Lab::STATE));
+
+    lab.write("playbooks/callback_plugins/own.py", callback).baobab("up lab --yes").ok();
+    assert_eq!(lab.ran(), ["callback", "site app1", "site dns1"]);
+}

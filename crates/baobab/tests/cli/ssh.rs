@@ -25,7 +25,7 @@ fn ssh_lab(hosts: &[(&str, &str)]) -> Lab {
 fn sshd(lab: &Lab, ip: &str, kind: &str, more: &str) -> Process {
     keygen(lab, kind, ip);
     lab.add_address(ip);
-    let (home, key) = (lab.home.display(), lab.path(&format!("../{ip}")));
+    let (home, key) = (lab.home.display(), lab.home.with_file_name(ip));
     let config = format!(
         "{more}\nListenAddress {ip}\nHostKey {}\nAuthorizedKeysFile {home}/id.pub\nSetEnv HOME={home}\nStrictModes no\n\
          PidFile none\nUsePAM no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n",
@@ -229,4 +229,18 @@ fn the_named_key_gets_in_when_the_agent_holds_more_keys_than_sshd_will_try() {
     lab.baobab("up lab --yes").ok();
     assert_eq!(lab.ran(), ["site one"]);
     assert_eq!(lab.baobab("ssh lab one -- echo in").ok().stdout, "in\n");
+}
+
+#[test]
+fn the_key_and_the_pin_are_found_under_a_path_that_ssh_would_expand() {
+    let mut lab = ssh_lab(&[("one", "10.99.0.1")]);
+    lab.remove("playbooks/bootstrap.yml").edit(Lab::SETTINGS, "~/id, timeout: 60", "keys/id, timeout: 5");
+    lab.sh("mkdir keys && cp ../home/id* keys").ok();
+    let odd = lab.root.with_file_name("a ${b} 50%h");
+    std::fs::rename(&lab.root, &odd).unwrap();
+    lab.root = odd;
+    let _server = sshd(&lab, "10.99.0.1", "ed25519", "");
+    lab.baobab("up lab --yes").ok();
+    assert_eq!(lab.ran(), ["site one"]);
+    assert!(is_pinned(&lab, "one", "10.99.0.1"));
 }

@@ -141,6 +141,9 @@ fn a_hand_kept_file_is_read_however_it_was_saved_or_refused_by_its_name() {
     lab.write(MANUAL, "all:\n  hosts:\n    nas: {\n");
     lab.write("environments/lab/inventory/old", "[web:nonsense]\nnas\n");
     all_report(&lab, &[("read environments/lab/inventory/manual.yml", "manual.yml:4"), ("inventory/old", "nonsense")]);
+
+    lab.remove(MANUAL).remove("environments/lab/inventory/old").write("playbooks/group_vars/web.yml", "a: 1\nb: : c\n");
+    reports(lab.json("validate lab"), &[("can't read the variables", "playbooks/group_vars/web.yml:2")]);
 }
 
 #[test]

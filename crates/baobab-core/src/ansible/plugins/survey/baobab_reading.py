@@ -58,7 +58,9 @@ def words(error: BaseException) -> str:
     place = ""
     while cause:
         place = getattr(cause, "_formatted_source_context", None) or place
-        cause = cause.__cause__
+        # Some plugins pass an error on by its words alone.
+        quoted = cause.__context__ if str(cause.__context__) in str(cause) else None
+        cause = cause.__cause__ or quoted
     return f"{error}\n{place}".strip()
 
 

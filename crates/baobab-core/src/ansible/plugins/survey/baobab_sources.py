@@ -173,9 +173,6 @@ class Inventory(InventoryManager):  # type: ignore[misc]
         if kind not in enabled and plugin not in enabled:
             return ValueError(f"enable_plugins in Ansible's configuration lacks {kind}")
         try:
-            # The plugin would leave out the line at which the YAML is wrong.
-            if kind == "yaml":
-                self._loader.load_from_file(source)
             inventory_loader.get(kind).parse(InventoryData(), self._loader, source)
         except Exception as error:
             return error

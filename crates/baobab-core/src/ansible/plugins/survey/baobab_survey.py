@@ -22,7 +22,7 @@ from ansible import constants as C
 from ansible import context
 from ansible.cli.playbook import PlaybookCLI
 from ansible.plugins.action import ActionBase
-from ansible.plugins.loader import add_all_plugin_dirs
+from ansible.plugins.loader import add_all_plugin_dirs, callback_loader
 from ansible.release import __version__
 from ansible.utils.collection_loader import AnsibleCollectionConfig
 from ansible.utils.context_objects import CLIArgs
@@ -224,8 +224,18 @@ class Survey:
         hosts = self.inventory.get_hosts(["all", "localhost"])
         return {"limited": [host.get_name() for host in hosts], "limit": self.inventory._subset}
 
+    def check_callback(self) -> None:
+        """Without it every playbook would fail to start."""
+        name = self.question["stdout_callback"]
+        try:
+            if name and not callback_loader.get(name, class_only=True):
+                raise ValueError(f"could not load the callback plugin {name}")
+        except Exception as error:
+            self.reading.problem(f"the stdout_callback of {C.CONFIG_FILE or 'its settings'}", error)
+
     def answer(self) -> dict[str, Any]:
         reading, playbooks = self.reading, {}
+        self.check_callback()
         for stage, path in self.question["playbooks"]:
             try:
                 playbooks[path] = self.plays.of(stage, path)
