@@ -71,7 +71,7 @@ def own(arguments: Sequence[str], folder: Path) -> Own:
         while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             if found := re.search(r"VmHWM:\s+(\d+)", status.read_text()):
                 peak = int(found[1])
-            time.sleep(0.002)
+            time.sleep(0.005)
         cpu, before = cpu_seconds(child.pid), os.times()
         if child.wait() != 0:
             output.seek(0)

@@ -16,14 +16,25 @@ MOST_GROWTH = 12
 MOST_MEGABYTES = 150
 
 ROOT = "terraform/environments/lab"
-# With for_each, Terraform goes through the whole map again for each instance.
+# Terraform's own time grows with the square of a block's instances, so each module has few.
+IN_A_MODULE = 50
 MAIN = """
 variable "machines" { default = HOSTS }
-resource "terraform_data" "vm" {
-  count = var.machines
-  input = { name = "host${count.index}" }
+module "rack" {
+  source = "./rack"
+  count  = ceil(var.machines / IN_A_MODULE)
+  first  = count.index * IN_A_MODULE
+  size   = min(IN_A_MODULE, var.machines - count.index * IN_A_MODULE)
 }
 output "vms" { value = jsondecode(file("vms.json")) }
+""".replace("IN_A_MODULE", str(IN_A_MODULE))
+RACK = """
+variable "first" {}
+variable "size" {}
+resource "terraform_data" "vm" {
+  count = var.size
+  input = { name = "host${var.first + count.index}" }
+}
 """
 
 
@@ -39,6 +50,7 @@ def files_of(hosts: int) -> dict[str, str]:
     }
     return {
         f"{ROOT}/main.tf": MAIN.replace("HOSTS", str(hosts)),
+        f"{ROOT}/rack/main.tf": RACK,
         f"{ROOT}/vms.json": json.dumps(vms),
         "playbooks/site.yml": "- {hosts: all, vars: {ansible_user: admin}, tasks: [raw: 'true']}\n",
         "baobab.yml": "dns: {zone: lab.test, verify: false}\n",
@@ -50,12 +62,15 @@ def make_state(lab: Path, hosts: int) -> None:
     run(["baobab", "tf", "lab", "--", "apply", "-auto-approve", "-var=machines=1"], lab)
     file = lab / ROOT / "terraform.tfstate"
     state = json.loads(file.read_text())
-    instances = state["resources"][0]["instances"]
-    first = json.dumps(instances.pop())
+    rack = state["resources"].pop()
+    first = json.dumps(rack["instances"][0])
     for number in range(hosts):
+        module, index = divmod(number, IN_A_MODULE)
+        if index == 0:
+            state["resources"].append({**rack, "module": f"module.rack[{module}]", "instances": []})
         instance = json.loads(first.replace('"host0"', f'"host{number}"'))
-        instance["index_key"], instance["attributes"]["id"] = number, str(uuid.uuid4())
-        instances.append(instance)
+        instance["index_key"], instance["attributes"]["id"] = index, str(uuid.uuid4())
+        state["resources"][-1]["instances"].append(instance)
     file.write_text(json.dumps(state, indent=2))
 
 

@@ -5,18 +5,17 @@ use std::collections::BTreeSet;
 use super::Desired;
 use crate::config::Environment;
 use crate::dns;
-use crate::dns::file::{self, Sets};
+use crate::dns::file;
 use crate::event::{Action, Change, Loss};
 use crate::inventory;
 use crate::names::{self, count};
 
-/// Each zone whose file is to change or go, with its records before and after.
-fn zone_sets(desired: &Desired) -> impl Iterator<Item = (&str, Sets, Sets)> {
-    let old =
-        |name: &str| file::sets_in(desired.old_zones.get(name).and_then(|old| old.file.body()).unwrap_or_default());
+/// Each zone whose file is to change or go, with its text before and after.
+fn changing_zones(desired: &Desired) -> impl Iterator<Item = (&str, &str, String)> {
+    let old = |name: &str| desired.old_zones.get(name).and_then(|old| old.file.body()).unwrap_or_default();
     let stale = desired.zones.zones.iter().filter(|zone| !desired.zone_is_current(zone));
-    let kept = stale.map(move |zone| (zone.name.as_str(), old(&zone.name), file::sets(zone)));
-    kept.chain(desired.dropped_zones().map(move |name| (name, old(name), Sets::new())))
+    let kept = stale.map(move |zone| (zone.name.as_str(), old(&zone.name), file::render(zone, 0)));
+    kept.chain(desired.dropped_zones().map(move |name| (name, old(name), String::new())))
 }
 
 pub fn inventory_changes(desired: &Desired, env: &Environment) -> Vec<Change> {
@@ -48,8 +47,8 @@ pub fn dns_changes(desired: &Desired, env: &Environment) -> Vec<Change> {
         change.action == Action::Delete && unknown.contains(target.unwrap_or(&change.name))
     };
     let mut changes = Vec::new();
-    for (name, old, new) in zone_sets(desired) {
-        let records = file::changes(&old, &new);
+    for (name, old, new) in changing_zones(desired) {
+        let records = file::changes(old, &new);
         if desired.old_zones.get(name).is_some_and(|old| old.file.needs_backup()) {
             changes.push(Change::new(Action::Replace, name, "ZONE not all baobab's, so a backup is kept"));
         } else if records.is_empty() {
@@ -65,13 +64,13 @@ pub fn dns_changes(desired: &Desired, env: &Environment) -> Vec<Change> {
 pub fn zone_losses(desired: &Desired, env: &Environment, changing: &BTreeSet<String>) -> Vec<Loss> {
     let Some(dns) = env.dns.as_ref().filter(|_| desired.hosts.unsure.is_empty()) else { return Vec::new() };
     let causes = changing.iter().map(|host| dns::qualify(host, &dns.zone)).collect();
-    let loss = |(name, old, new): (&str, Sets, Sets)| {
-        let (gone, total) = file::unexplained_loss(name, &old, &new, &causes)?;
+    let loss = |(name, old, new): (&str, &str, String)| {
+        let (gone, total) = file::unexplained_loss(name, old, &new, &causes)?;
         let what = format!(
             "The zone {name} loses {gone} of its {}, and no change of a VM explains that",
             count(total, "record")
         );
         Some(Loss { name: format!("zone:{name}"), address: None, what })
     };
-    zone_sets(desired).filter_map(loss).collect()
+    changing_zones(desired).filter_map(loss).collect()
 }

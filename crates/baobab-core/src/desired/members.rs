@@ -16,7 +16,7 @@ pub fn all(env: &Environment, fleet: &Fleet, survey: &Survey) -> Vec<Member> {
     let generated = fleet.iter().map(|(name, host)| Member {
         name: name.to_string(),
         addresses: host.addresses().collect(),
-        aliases: host.aliases.iter().cloned().collect(),
+        aliases: host.aliases.clone(),
         generated: true,
         serves: serves(name),
         place: env.lab.show(&env.stack(&host.stack).map_or_else(|_| env.hosts_file(), |stack| stack.dir.clone())),

@@ -7,7 +7,7 @@ use super::Zone;
 use crate::event::{Action, Change};
 
 /// (name, type) → the TTL and the values in order, as the file spells them.
-pub type Sets = BTreeMap<(String, String), (String, Vec<String>)>;
+pub type Sets<'a> = BTreeMap<(&'a str, &'a str), (&'a str, Vec<&'a str>)>;
 
 /// Each record's name, TTL, type and value. Only reads what [`render`] writes: one a line, with tabs between them.
 fn records_in(body: &str) -> impl Iterator<Item = [&str; 4]> {
@@ -23,14 +23,13 @@ pub fn serial_in(body: &str) -> u32 {
     soa.and_then(|[.., value]| value.split(' ').nth(2)?.parse().ok()).unwrap_or(0)
 }
 
-pub fn sets_in(body: &str) -> Sets {
+pub fn sets_in(body: &str) -> Sets<'_> {
     let mut sets = Sets::new();
     for [name, ttl, kind, value] in records_in(body).filter(|[_, _, kind, _]| *kind != "SOA") {
-        let set = sets.entry((name.into(), kind.into())).or_default();
-        set.0 = ttl.into();
-        if let Err(place) = set.1.binary_search_by(|known| known.as_str().cmp(value)) {
-            set.1.reserve_exact(1);
-            set.1.insert(place, value.into());
+        let (set_ttl, values) = sets.entry((name, kind)).or_insert_with(|| (ttl, vec![value]));
+        *set_ttl = ttl;
+        if let Err(place) = values.binary_search(&value) {
+            values.insert(place, value);
         }
     }
     sets
@@ -47,20 +46,18 @@ pub fn render(zone: &Zone, serial: u32) -> String {
     text
 }
 
-pub fn sets(zone: &Zone) -> Sets {
-    sets_in(&render(zone, 0))
-}
-
 /// The greater of `old` + 1 and YYYYMMDD00. Serials wrap around, and 0 is best avoided.
 pub fn next_serial(old: u32, today: jiff::civil::Date) -> u32 {
     let dated = (today.year() as u32 * 10_000 + today.month() as u32 * 100 + today.day() as u32) * 100;
     old.wrapping_add(1).max(dated)
 }
 
-pub fn changes(old: &Sets, new: &Sets) -> Vec<Change> {
-    let values = |set: &(String, Vec<String>)| set.1.join(", ");
+/// From one file's text to another's.
+pub fn changes(old: &str, new: &str) -> Vec<Change> {
+    let (old, new) = (sets_in(old), sets_in(new));
+    let values = |set: &(&str, Vec<&str>)| set.1.join(", ");
     let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
-    let change = |key: &(String, String)| {
+    let change = |key: &(&str, &str)| {
         let (action, detail) = match (old.get(key), new.get(key)) {
             (None, Some(new)) => (Action::Create, values(new)),
             (Some(old), None) => (Action::Delete, values(old)),
@@ -68,20 +65,21 @@ pub fn changes(old: &Sets, new: &Sets) -> Vec<Change> {
             (Some(old), Some(new)) if old.0 != new.0 => (Action::Update, format!("ttl {} → {}", old.0, new.0)),
             _ => return None,
         };
-        Some(Change::new(action, &key.0, format!("{} {detail}", key.1)))
+        Some(Change::new(action, key.0, format!("{} {detail}", key.1)))
     };
     keys.into_iter().filter_map(change).collect()
 }
 
 /// How many of a zone's records go with no cause, and how many it had, if that is over half. `causes` are
 /// the full names of hosts whose machines change.
-pub fn unexplained_loss(zone: &str, old: &Sets, new: &Sets, causes: &BTreeSet<String>) -> Option<(usize, usize)> {
+pub fn unexplained_loss(zone: &str, old: &str, new: &str, causes: &BTreeSet<String>) -> Option<(usize, usize)> {
+    let (old, new) = (sets_in(old), sets_in(new));
     let (mut gone, mut total) = (0, 0);
-    for (key, (_, values)) in old.iter().filter(|((name, kind), _)| !(name == zone && kind == "NS")) {
+    for (key, (_, values)) in old.iter().filter(|((name, kind), _)| !(*name == zone && *kind == "NS")) {
         total += values.len();
         let points_at_cause =
-            |value: &&String| value.rsplit(' ').next().is_some_and(|name| causes.contains(name.trim_end_matches('.')));
-        if !new.contains_key(key) && !causes.contains(&key.0) {
+            |value: &&&str| value.rsplit(' ').next().is_some_and(|name| causes.contains(name.trim_end_matches('.')));
+        if !new.contains_key(key) && !causes.contains(key.0) {
             gone += values.len() - values.iter().filter(points_at_cause).count();
         }
     }

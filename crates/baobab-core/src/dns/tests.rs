@@ -177,7 +177,7 @@ fn a_loss_of_over_half_the_records_needs_a_cause() {
     let loss = |index: usize, causes: &[&str]| {
         let causes = causes.iter().map(|host| qualify(host, ZONE)).collect();
         let (old, new) = (&old.zones[index], &new.zones[index]);
-        file::unexplained_loss(&old.name, &file::sets(old), &file::sets(new), &causes)
+        file::unexplained_loss(&old.name, &file::render(old, 0), &file::render(new, 0), &causes)
     };
     assert_eq!([loss(0, &[]), loss(1, &[])], [Some((4, 6)), Some((3, 5))]);
     assert_eq!([loss(0, &["b"]), loss(0, &["a"]), loss(1, &["a"])], [None; 3]);
@@ -185,7 +185,7 @@ fn a_loss_of_over_half_the_records_needs_a_cause() {
 
 #[test]
 fn changes_name_each_record_that_comes_goes_or_differs() {
-    let sets = |records: &[&str]| file::sets(&build(&[], records).zones[0]);
+    let sets = |records: &[&str]| file::render(&build(&[], records).zones[0], 0);
     let changes = file::changes(&sets(&["a A 10.0.0.7", "b TXT x"]), &sets(&["a A 10.0.0.8", "c CNAME app"]));
     let changes: Vec<_> = changes.iter().map(|change| (change.action, change.detail.as_str())).collect();
     let expected = [

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 pub use addresses::address;
 #[cfg(test)]
 pub use output::read_output;
-pub use output::read_outputs;
+pub use output::{outline, read_outputs};
 pub use values::{Output, Outputs, has_unknown, is_unknown, unknown};
 
 use crate::error::problem;
@@ -31,7 +31,8 @@ pub struct Host {
     pub ip: Option<IpAddr>,
     pub ipv6: Option<IpAddr>,
     pub groups: BTreeSet<String>,
-    pub aliases: BTreeSet<String>,
+    /// In order, and each once.
+    pub aliases: Vec<String>,
     pub managed: bool,
     pub vars: Map<String, Value>,
     /// The entry's other keys.

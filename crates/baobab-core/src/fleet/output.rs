@@ -17,17 +17,29 @@ const NULL: &Value = &Value::Null;
 
 /// The hosts in those of the shape's outputs that are there, if any is. `place` says where the stack is.
 pub fn read_outputs(outputs: &Outputs, shape: &HostsShape, stack: &str, place: &str) -> Option<Reading> {
+    read_as(outputs, shape, place, &|host| Host { stack: stack.into(), ..host })
+}
+
+/// The same with only what tells hosts and their machines apart, which takes far less memory.
+pub fn outline(outputs: &Outputs, shape: &HostsShape, stack: &str) -> Option<Reading> {
+    read_as(outputs, shape, "", &|host| Host { stack: stack.into(), ip: host.ip, vm: host.vm, ..Host::default() })
+}
+
+/// What is kept of a host.
+type Keep<'a> = &'a dyn Fn(Host) -> Host;
+
+fn read_as(outputs: &Outputs, shape: &HostsShape, place: &str, keep: Keep<'_>) -> Option<Reading> {
     let mut present = shape.outputs.iter().filter_map(|name| Some((name, outputs.get(name)?))).peekable();
     present.peek()?;
-    Some(present.fold(Reading::default(), |reading, (name, output)| add(reading, name, output, shape, stack, place)))
+    Some(present.fold(Reading::default(), |reading, (name, output)| add(reading, name, output, shape, place, keep)))
 }
 
 #[cfg(test)]
 pub fn read_output(output: &Output, shape: &HostsShape, stack: &str, place: &str) -> Reading {
-    add(Reading::default(), &shape.outputs[0], output, shape, stack, place)
+    read_outputs(&[(shape.outputs[0].clone(), output.clone())].into(), shape, stack, place).unwrap()
 }
 
-fn add(mut reading: Reading, name: &str, output: &Output, shape: &HostsShape, stack: &str, place: &str) -> Reading {
+fn add(mut reading: Reading, name: &str, output: &Output, shape: &HostsShape, place: &str, keep: Keep<'_>) -> Reading {
     let entries = match output.entries() {
         Some(entries) => entries,
         None if is_unknown(&output.value()) => return Reading { partial: true, ..reading },
@@ -45,7 +57,7 @@ fn add(mut reading: Reading, name: &str, output: &Output, shape: &HostsShape, st
         let (key, entry) = (key.as_deref(), &entry);
         let mut reader = Entry { shape, entry, label: key.unwrap_or("an entry").into(), reading: &mut reading, place };
         match reader.host(key, output.sensitive) {
-            Ok(Some((name, host))) => reading.hosts.push((name, Host { stack: stack.into(), ..host })),
+            Ok(Some((name, host))) => reading.hosts.push((name, keep(host))),
             Ok(None) => {}
             Err(wrong) => reading.problems.push(wrong.at(place)),
         }
@@ -122,11 +134,12 @@ impl<'a> Entry<'a> {
             _ => Err(self.wrong("managed is not a boolean", "write true or false")),
         };
         let aliases = self.words("aliases");
+        let aliases: BTreeSet<String> = self.or_default(aliases).iter().map(|alias| alias.to_lowercase()).collect();
         let mut host = Host {
             ip,
             ipv6: self.or_default(ipv6).filter(|ipv6| Some(*ipv6) != ip),
             groups: self.groups(),
-            aliases: self.or_default(aliases).iter().map(|alias| alias.to_lowercase()).collect(),
+            aliases: Vec::from_iter(aliases),
             managed: self.or_default(managed),
             ..Host::default()
         };

@@ -120,7 +120,7 @@ fn parse(body: &str) -> std::result::Result<(Fleet, Map<String, Value>), String>
             stack: stack.as_str().unwrap_or_default().into(),
             ip: Some(ip.as_str().and_then(fleet::address).ok_or(format!("{name} has no baobab_ip"))?),
             ipv6: ipv6.as_str().and_then(fleet::address),
-            aliases: serde_json::from_value(aliases).unwrap_or_default(),
+            aliases: Vec::from_iter(serde_json::from_value::<BTreeSet<_>>(aliases).unwrap_or_default()),
             vm: serde_json::from_value(vm).unwrap_or_default(),
             vars,
             ..Host::default()

@@ -42,7 +42,7 @@ fn describe(
 ) -> StackFacts {
     let seen = |state: &State| {
         let shape = stack.hosts.as_ref().filter(|_| env.generate);
-        let reading = shape.and_then(|shape| fleet::read_outputs(&state.outputs, shape, &stack.name, ""));
+        let reading = shape.and_then(|shape| fleet::outline(&state.outputs, shape, &stack.name));
         let hosts = reading.unwrap_or_default().hosts.into_iter();
         Seen {
             lineage: state.id.lineage.clone(),

@@ -81,12 +81,12 @@ pub fn name_machines<'n>(stacks: &mut Stacks<'_>, surveyed: impl IntoIterator<It
     let is_own = |join: &&Join| !session.env.generate || surveyed.contains(&join.host);
     joins.iter().filter(is_own).for_each(|join| before.add_name(&join.host));
     for run in &stacks.runs {
-        let reading = run.state().and_then(|state| run.read(&state.outputs));
+        let reading = run.state().and_then(|state| run.outline(&state.outputs));
         reading.iter().for_each(|reading| before.add_reading(run.name(), reading));
     }
     let mut after = before.clone();
     for (run, changes) in stacks.changes() {
-        run.read(&changes.outputs).iter().for_each(|reading| after.add_reading(run.name(), reading));
+        run.outline(&changes.outputs).iter().for_each(|reading| after.add_reading(run.name(), reading));
     }
     let changing_hands = changing_hands(stacks);
     let holds_now = |join: &&Join| !changing_hands.contains(&(join.stack.as_str(), join.guest.as_str()));

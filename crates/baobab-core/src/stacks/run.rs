@@ -137,6 +137,11 @@ impl<'a> StackRun<'a> {
         fleet::read_outputs(outputs, shape, self.name(), &self.root.place())
     }
 
+    pub fn outline(&self, outputs: &Outputs) -> Option<Reading> {
+        let shape = self.root.stack.hosts.as_ref().filter(|_| self.root.env.generate)?;
+        fleet::outline(outputs, shape, self.name())
+    }
+
     pub fn lacks_output(&self) -> Option<Problem> {
         let shape = self.root.stack.hosts.as_ref().filter(|_| self.root.env.generate && !self.may_lack_hosts)?;
         let (name, declared) = (self.name(), &self.root.source.outputs);

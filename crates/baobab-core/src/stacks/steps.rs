@@ -71,7 +71,7 @@ fn hosts_without_machines(run: &StackRun<'_>, changes: &Changes) -> Vec<Intent> 
         return Vec::new();
     }
     let hosts = |outputs: &Outputs| {
-        run.read(outputs).into_iter().flat_map(|reading| reading.hosts).map(|(name, _)| name.to_string())
+        run.outline(outputs).into_iter().flat_map(|reading| reading.hosts).map(|(name, _)| name.to_string())
     };
     let mut accounted: BTreeSet<String> = run.state().iter().flat_map(|state| hosts(&state.outputs)).collect();
     for resource in &changes.resources {
