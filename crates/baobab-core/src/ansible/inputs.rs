@@ -15,6 +15,15 @@ use crate::{files, store};
 
 /// Begins the name of an input that a run was seen to read.
 const READ: &str = "the file ";
+/// The settings that name folders of code which a task may run.
+const PLUGIN_PATHS: [&str; 6] = [
+    "DEFAULT_MODULE_PATH",
+    "DEFAULT_MODULE_UTILS_PATH",
+    "DEFAULT_ACTION_PLUGIN_PATH",
+    "DEFAULT_FILTER_PLUGIN_PATH",
+    "DEFAULT_TEST_PLUGIN_PATH",
+    "DEFAULT_LOOKUP_PLUGIN_PATH",
+];
 
 /// The inventory's sources with their variables, and the files of extra variables.
 pub fn given_files(env: &Environment) -> Vec<PathBuf> {
@@ -31,8 +40,7 @@ fn common_paths(env: &Environment, survey: &Survey) -> BTreeSet<PathBuf> {
     let plays = survey.playbooks.values().flatten().map(|play| play.dir.clone());
     let beside =
         ["ansible.cfg", "files", "templates", "vars", "tasks", "collections"].map(|name| env.ansible_dir.join(name));
-    let plugins =
-        ["DEFAULT_MODULE_PATH", "DEFAULT_FILTER_PLUGIN_PATH"].into_iter().flat_map(|setting| survey.paths(setting));
+    let plugins = PLUGIN_PATHS.into_iter().flat_map(|setting| survey.paths(setting));
     playbooks
         .chain(plays)
         .chain(beside)
@@ -200,6 +208,7 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
         let impure = lookups.find(|lookup| !PURE_LOOKUPS.contains(&lookup.rsplit('.').next().unwrap_or_default()));
         let doubt = match impure {
             Some(lookup) => Some(format!("it may use the lookup {lookup}")),
+            None if mentions("path tests") => Some("it may test for a file on this machine".into()),
             None => unknown.or(host.is_none().then_some("it is not in the inventory")).map(String::from),
         };
         let mentions =

@@ -39,13 +39,14 @@ const SURVEY_PLUGIN: [(&str, &str); 5] = [
     ("baobab_reading.py", include_str!("plugins/survey/baobab_reading.py")),
     ("baobab_sources.py", include_str!("plugins/survey/baobab_sources.py")),
 ];
+const CALLBACK_PLUGINS: &str = "ANSIBLE_CALLBACK_PLUGINS";
 const ASKING_PLAYBOOK: &str = "\
 - hosts: localhost
   connection: local
   gather_facts: false
   become: false
   strategy: ansible.builtin.linear
-  tasks: [{baobab_survey: {}, tags: [always]}]
+  tasks: [{baobab_survey: {}, tags: [baobab_survey]}]
 ";
 
 /// Ansible, as one environment runs it.
@@ -152,8 +153,10 @@ impl<'a> Ansible<'a> {
         let _answer = self.keep_in_memory(&folder.path().join("answer.json"))?;
         // It starts with no inventory, which needs no plugin, and with any file for the passwords that it won't use.
         let playbook = self.path(&folder.path().join("ask.yml"));
-        let cmd =
-            self.cmd().args(["--tags", "always", "-i", &self.path(&folder.path().join("empty")), &playbook]).envs([
+        let cmd = self
+            .cmd()
+            .args(["--tags", "baobab_survey", "-i", &self.path(&folder.path().join("empty")), &playbook])
+            .envs([
                 (config::UNPARSED_FAILS.2, "0"),
                 ("ANSIBLE_INVENTORY_UNPARSED_FAILED", "0"),
                 ("ANSIBLE_INVENTORY_UNPARSED_WARNING", "0"),
@@ -166,6 +169,9 @@ impl<'a> Ansible<'a> {
                 (config::PASS_FILE.2, &playbook),
                 (config::BECOME_PASS_FILE.2, &playbook),
             ]);
+        // One in a folder of plugins may run without being enabled. The survey gets the folders back.
+        let cmd = cmd.envs(std::env::var(CALLBACK_PLUGINS).ok().map(|own| ("BAOBAB_CALLBACK_PLUGINS", own)));
+        let cmd = cmd.env(CALLBACK_PLUGINS, self.path(&folder.path().join("empty")));
         let mut ran = self.runner.capture(&cmd).await?;
         let Some(text) = files::read_text(&folder.path().join("answer.json"))?.filter(|text| !text.is_empty()) else {
             ran.stderr += &ran.stdout;

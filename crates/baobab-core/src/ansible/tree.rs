@@ -1,6 +1,7 @@
 //! Files by their content, and what they mention.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -10,7 +11,7 @@ use regex::bytes::{Regex, RegexSet};
 use crate::files;
 
 /// Patterns that both Python and Rust read, for variables and for files.
-pub const MENTIONS: [(&str, &str); 6] = [
+pub const MENTIONS: [(&str, &str); 7] = [
     // A variable whose name is put together may be that one.
     ("hostvars", r#"hostvars|\bvars\[|\((?:\s|\\[nt]|[\\"'])+(?:\w+\.)*vars\b"#),
     ("records", r"baobab_dns_records|baobab_dns\W+zones|/[^/\n]*\.zone\b"),
@@ -18,6 +19,10 @@ pub const MENTIONS: [(&str, &str); 6] = [
     ("lab", r"\.\./|/\.\.|inventory_dir|playbook_dir *\||(?:^|\n)[^#\n]*(?:group|host)_vars/"),
     ("vault", r"\$ANSIBLE_VAULT;"),
     ("peers", r"play_hosts|play_batch|run_once|ansible_limit"),
+    (
+        "path tests",
+        r#"(?:\bis +(?:not +)?|(?:select|reject)\(\W+)(?:ansible\.builtin\.|is_)?(?:(?:link_)?exists|file|directory|dir|link|same_file|mount)\b"#,
+    ),
 ];
 /// Between the bracket and the name stand quotes, doubled or escaped, and line breaks, escaped or not.
 pub const LOOKUP: &str = r#"\b(?:lookup|query|q)(?:\s|\\[nt])*\((?:\s|\\[nt]|[\\"'])*([\w.]+)"#;
@@ -61,6 +66,8 @@ const NEVER_INPUTS: [&str; 13] = [
 ];
 /// Past this a file counts by its size and time.
 const LARGEST_READ: u64 = 4 << 20;
+/// A generated file says within so many bytes that it is one.
+const HEADER: usize = 64;
 
 static MENTION_SET: LazyLock<RegexSet> =
     LazyLock::new(|| RegexSet::new(MENTIONS.map(|(_, pattern)| format!("(?-u){pattern}"))).expect("valid patterns"));
@@ -120,11 +127,14 @@ impl Tree {
             return;
         }
         let is_small = about.len() <= LARGEST_READ;
-        let Some(bytes) = is_small.then(|| std::fs::read(&path).ok()).flatten() else {
-            self.files.insert(path.clone(), files::stamp(&path));
+        let mut bytes = Vec::new();
+        let wanted = if is_small { u64::MAX } else { HEADER as u64 };
+        let read = std::fs::File::open(&path).and_then(|file| file.take(wanted).read_to_end(&mut bytes));
+        if String::from_utf8_lossy(&bytes[..bytes.len().min(HEADER)]).contains(crate::inventory::generated::MARK) {
             return;
-        };
-        if String::from_utf8_lossy(&bytes[..bytes.len().min(64)]).contains(crate::inventory::generated::MARK) {
+        }
+        if !is_small || read.is_err() {
+            self.files.insert(path.clone(), files::stamp(&path));
             return;
         }
         if !files::name_of(&path).ends_with(".md") {
@@ -191,6 +201,13 @@ mod tests {
         for form in forms {
             assert_eq!(Vec::from_iter(scanned(form).lookups), ["env"], "{form}");
         }
+    }
+
+    #[test]
+    fn a_generated_file_is_no_input_however_large() {
+        let text = crate::inventory::generated::with_header('#', "") + &"\n".repeat(LARGEST_READ as usize);
+        assert_eq!(scanned(&text).paths().count(), 0);
+        assert_eq!(scanned(&text[HEADER / 2..]).paths().count(), 1);
     }
 
     #[test]

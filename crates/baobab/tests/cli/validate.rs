@@ -191,3 +191,18 @@ fn validate_starts_no_program_of_the_labs_and_still_finds_the_other_mistakes() {
     assert_eq!(started, ["inventory", "lookup", "password"]);
     lab.remove("password").baobab("validate lab").ok().says("not all checked");
 }
+
+#[test]
+fn validate_runs_no_vars_plugin_and_does_not_miss_what_it_would_give() {
+    let lab = Lab::quick();
+    let plugin = "import os\nfrom ansible.plugins.vars import BaseVarsPlugin\nclass VarsModule(BaseVarsPlugin):
+    def get_vars(self, loader, path, entities):
+        os.system('echo plugin > ~/ran')
+        return {'who': 'me'}\n";
+    lab.write("playbooks/vars_plugins/own.py", plugin)
+        .write(SITE, "- { hosts: all, vars: { ansible_user: '{{ who }}' } }\n");
+    lab.baobab("validate lab").ok().says("not all checked").says("the vars plugin own was not run");
+    assert_eq!(lab.ran(), [""; 0]);
+    lab.baobab("plan lab").ok();
+    assert_eq!(lab.ran(), ["plugin"]);
+}

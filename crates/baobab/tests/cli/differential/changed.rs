@@ -1,8 +1,12 @@
-//! After an edit, `up --changed` must leave each host as a full run would.
+//! After an edit, `up --changed` and other narrowed runs must leave each host as a full run would.
+
+use serde_json::json;
 
 use super::Row;
 
 const EDIT_A: &str = "echo 'x: new' > playbooks/host_vars/a.yml";
+const ONE_STACK: &str = "up lab --yes --stack one";
+const REBUILD: &str = "rebuild lab a --yes --allow-destroy a";
 
 /// Its edit changes a's variable `x`.
 fn edits_a(row: Row) -> Row {
@@ -22,6 +26,20 @@ fn in_role(tasks: &str) -> Row {
         .file("playbooks/roles/one/tasks/main.yml", tasks)
 }
 
+/// a is in the stack one, and b in two.
+fn in_two_stacks(row: Row) -> Row {
+    let root = |name: &str, ip: &str| format!("output \"vms\" {{ value = {{ {name} = {{ ip = \"{ip}\" }} }} }}\n");
+    let stacks = json!({ "stacks": { "one": { "dir": "one" }, "two": { "dir": "two" } } });
+    row.file("one/main.tf", &root("a", "10.99.0.1")).file("two/main.tf", &root("b", "10.99.0.2")).settings(stacks)
+}
+
+fn learns_from_b() -> Row {
+    edits_a(Row::made()).shows("new token").site(
+        "- { hosts: b, gather_facts: false, tasks: [set_fact: { token: token }] }
+- { hosts: a, gather_facts: false, vars: { v: \"{{ x }} {{ hostvars.b.token | default('none') }}\" }, tasks: [RECORD] }\n",
+    )
+}
+
 rows! {
     own_variable: reads("{{ x }}").shows("a 10.99.0.1:22 me usual: new");
     play_hosts_all: reads("{{ x }} {{ ansible_play_hosts_all }}").shows("new ['a', 'b']");
@@ -32,9 +50,7 @@ rows! {
     facts_of_a_peer: edits_a(Row::made()).shows("new 10.99.0.2")
         .site("- { hosts: all, gather_subset: ['!all', '!min', env], tasks: [RECORD],
     vars: { v: \"{{ x }} {{ (hostvars.b.ansible_facts.env.SSH_CONNECTION | default('- - none')).split()[2] }}\" } }\n");
-    what_a_peer_registered: edits_a(Row::made()).shows("new token")
-        .site("- { hosts: b, gather_facts: false, tasks: [set_fact: { token: token }] }
-- { hosts: a, gather_facts: false, vars: { v: \"{{ x }} {{ hostvars.b.token | default('none') }}\" }, tasks: [RECORD] }\n");
+    what_a_peer_registered: learns_from_b();
     run_once_shares_the_first_hosts_value: edits_a(Row::made()).shows("b 10.99.0.2:22 me usual: new")
         .site("- { hosts: all, gather_facts: false, tasks: [{ set_fact: { v: '{{ x }}' }, run_once: true }, RECORD] }\n");
     run_once_falls_to_the_same_host: edits_a(Row::made()).shows("a 10.99.0.1:22 me usual: new b")
@@ -68,4 +84,29 @@ rows! {
         .edited("echo 'v: new' > vars/lab.yml").shows(": new");
     second_source: Row::kept().sources(&["hosts.ini", "more/hosts"]).file("more/hosts", "[web]\n")
         .file("more/group_vars/web.yml", "v: old").edited("echo 'v: new' > more/group_vars/web.yml").shows(": new");
+    answer_of_an_inventory_script: Row::kept().sources(&["hosts.ini", "list"]).file("../home/v", "old").edited("echo new > ~/v")
+        .file("list", "#!/bin/sh\necho '{\"web\": {\"vars\": {\"v\": \"'$(cat ~/v)'\"}}, \"_meta\": {\"hostvars\": {}}}'").shows(": new");
+    answer_of_a_vars_plugin: Row::made().file("../home/v", "old").edited("echo new > ~/v").shows(": new")
+        .file("playbooks/vars_plugins/plug.py", "import os\nfrom ansible.plugins.vars import BaseVarsPlugin
+class VarsModule(BaseVarsPlugin):
+    def get_vars(self, loader, path, entities): return {'v': open(os.path.expanduser('~/v')).read().strip()}\n");
+    script_outside_the_lab: in_role("- script: ~/step\n").file("../home/step", "#!/bin/sh\nrecord a old")
+        .edited("sed -i s/old/new/ ~/step").shows(": new");
+    part_that_a_template_includes: in_role("- raw: record a {{ lookup('template', '~/whole.j2') }}\n")
+        .file("../home/whole.j2", "{% include 'part.j2' %}").file("../home/part.j2", "old").edited("echo new > ~/part.j2").shows(": new");
+    file_that_a_glob_now_finds: in_role("- raw: record a {{ query('fileglob', '@LAB@/keys/*') | length }}\n")
+        .file("keys/one", "").edited("touch keys/two").shows(": 2");
+    file_that_is_now_found_first: in_role("- raw: record a {{ lookup('first_found', ['@LAB@/own', '@LAB@/usual']) | basename }}\n")
+        .file("usual", "").edited("touch own").shows(": own");
+    file_that_a_test_now_finds: in_role("- raw: record a {{ '@LAB@/flag' is exists }}\n").edited("touch flag").shows(": True");
+    link_that_leads_elsewhere: in_role("- raw: record a {{ lookup('file', 'x') }}\n").file("one", "old").file("two", "new")
+        .before("mkdir playbooks/roles/one/files; ln -s \"$PWD/one\" playbooks/roles/one/files/x")
+        .edited("ln -sf \"$PWD/two\" playbooks/roles/one/files/x").shows(": new");
+    test_plugin_of_the_lab: Row::made().cfg("[defaults]\ntest_plugins = tests\n").records("{{ 1 is fine }}")
+        .file("tests/fine.py", "class TestModule:\n    def tests(self): return {'fine': lambda x: False}\n")
+        .edited("sed -i s/False/True/ tests/fine.py").shows(": True");
+    one_stack_and_what_a_peer_registered: in_two_stacks(learns_from_b()).narrowed(ONE_STACK);
+    one_stack_and_play_hosts: in_two_stacks(reads("{{ x }} {{ ansible_play_hosts }}")).narrowed(ONE_STACK).shows("new ['a', 'b']");
+    rebuild_and_what_a_peer_registered: learns_from_b().narrowed(REBUILD);
+    rebuild_and_play_hosts: reads("{{ x }} {{ ansible_play_hosts }}").narrowed(REBUILD).shows("new ['a', 'b']");
 }

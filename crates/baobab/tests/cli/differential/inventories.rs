@@ -13,6 +13,26 @@ groups: { second: \"ansible_host == '10.99.0.2'\" }
 /// It would be run, as an inventory script.
 const HELPER: &str = "#!/bin/sh\nrecord helper was run; exit 1";
 
+const OWN_PLUGIN: &str = "from ansible.plugins.inventory import BaseInventoryPlugin
+class InventoryModule(BaseInventoryPlugin):
+    NAME = 'shelf'
+    def parse(self, inventory, loader, path, cache=True):
+        inventory.add_host('c')
+        inventory.set_variable('c', 'ansible_host', loader.load_from_file(path)['address'])
+";
+const VARS_PLUGIN: &str = "from ansible.plugins.vars import BaseVarsPlugin
+class VarsModule(BaseVarsPlugin):
+    def get_vars(self, loader, path, entities, cache=True):
+        return {'v': 'plugged', 'ansible_user': 'bob', 'ansible_port': 2222}
+";
+const CALLBACK: &str = "import subprocess
+from ansible.plugins.callback import CallbackBase
+class CallbackModule(CallbackBase):
+    CALLBACK_VERSION, CALLBACK_TYPE, CALLBACK_NAME, CALLBACK_NEEDS_ENABLED = 2.0, 'notification', 'tell', True
+    def v2_playbook_on_stats(self, stats):
+        subprocess.run(['record', 'told', *sorted(stats.processed)])
+";
+
 rows! {
     ini_with_ranges_children_and_ports: Row::kept()
         .file("hosts.ini", "[web]\n10.99.0.[1:2]:2222\n[lab:children]\nweb\n[lab:vars]\nv=parent\nansible_user=bob\n")
@@ -70,4 +90,25 @@ rows! {
         .before("cp ~/other key").file("shared/one/tasks/main.yml", "- RECORD\n")
         .site("- { hosts: all, gather_facts: false, roles: [one] }\n")
         .shows("b 10.99.0.2:22 me other: extra");
+    path_with_what_ssh_expands: Row::made().under("100%h ${UNSET} \"x\"").limit("a").shows("a 10.99.0.1");
+    path_with_a_glob_a_hash_and_a_backslash: Row::made().under("[1]*#\\x").limit("a").shows("a 10.99.0.1");
+    path_with_a_template: Row::made().under("{{ lab }}").limit("a").shows("a 10.99.0.1");
+    own_inventory_plugin: Row::made().cfg("[defaults]\ninventory_plugins = plugins\n").file("plugins/shelf.py", OWN_PLUGIN)
+        .file("@INV@/shelf.yml", "{ plugin: shelf, address: 10.99.0.3 }").shows("c 10.99.0.3");
+    inventory_plugin_beside_the_playbook: Row::kept().sources(&["shelf.yml"]).file("playbooks/inventory_plugins/shelf.py", OWN_PLUGIN)
+        .file("shelf.yml", "{ plugin: shelf, address: 10.99.0.3 }").shows("c 10.99.0.3");
+    inventory_plugin_of_a_collection_beside_the_playbook: Row::kept().sources(&["shelf.yml"])
+        .file("playbooks/collections/ansible_collections/my/lab/plugins/inventory/shelf.py", OWN_PLUGIN)
+        .file("shelf.yml", "{ plugin: my.lab.shelf, address: 10.99.0.3 }").shows("c 10.99.0.3");
+    vars_plugin_beside_the_playbook: Row::made().file("playbooks/vars_plugins/plug.py", VARS_PLUGIN)
+        .file("@INV@/group_vars/all.yml", "w: usual").play("hosts: all, vars: { ansible_ssh_common_args: '-o SetEnv=SEEN={{ w }}' }")
+        .shows("a 10.99.0.1:2222 bob usual: plugged usual");
+    callback_by_the_environment: Row::made().file("plugins/tell.py", CALLBACK).env("ANSIBLE_CALLBACK_PLUGINS", "plugins")
+        .env("ANSIBLE_CALLBACKS_ENABLED", "tell").shows("told local me none: a b");
+    callback_that_needs_no_enabling: Row::made().file("plugins/tell.py", &CALLBACK.replace("True", "False"))
+        .cfg("[defaults]\ncallback_plugins = plugins\n").shows("told local me none: a b");
+    callback_for_the_output: Row::made().file("plugins/tell.py", &CALLBACK.replace("notification", "stdout"))
+        .cfg("[defaults]\ncallback_plugins = plugins\nstdout_callback = tell\n").shows("told local me none: a b");
+    callback_hears_of_the_playbook_and_of_nothing_else: Row::made().file("plugins/tell.py", CALLBACK)
+        .cfg("[defaults]\ncallback_plugins = plugins\ncallbacks_enabled = tell\n").shows("told local me none: a b");
 }

@@ -5,8 +5,9 @@
 //! | 10.99.0.1 to .3    | a machine, on ports 22 and 2222                                |
 //! | 10.99.0.8 and .9   | a jump host, to which `inner.lan` is 10.99.0.1 and 10.99.0.2   |
 //!
-//! Each takes the keys `~/.ssh/id_ed25519` and `~/other`, for the users `me`, `alice` and `bob`. All three are the
-//! account that runs the tests, by a passwd file that only these programs see. It also moves `~/.ssh` into the lab.
+//! Each takes the keys `~/.ssh/id_ed25519` and `~/other`, for the users `me`, `alice` and `bob`. From `carol` it takes
+//! only the password `letmein`. All are the account that runs the tests, by a passwd file that only these programs
+//! see. It also moves `~/.ssh` into the lab.
 
 use nix::unistd::{getegid, geteuid};
 
@@ -32,12 +33,21 @@ const SUDO: &str = r#"while [ "${1#-}" != "$1" ]; do
 done
 TYPED=$TYPED exec "$@""#;
 
+/// Ansible 2.14 gives ssh a password through this program, as `sshpass -dFD ssh …`.
+const SSHPASS: &str = r#"[ $# -gt 0 ] || exit 0
+[ -z "${TOLD-}" ] || { echo "$TOLD"; exit; }
+TOLD=$(head -n 1 "/dev/fd/${1#-d}"); shift
+TOLD=$TOLD SSH_ASKPASS=$0 SSH_ASKPASS_REQUIRE=force exec "$@""#;
+const CAROLS_HASH: &str =
+    "$6$lab$/YHAxYZ8PLT79.uuyRI90J1uSViKp4h2M/KGGx5plf5H6fEzGiT9U93ZsHE0adKFEtILtHlZkpNj2A0PXdBXZ0";
+
 /// They run until they are dropped.
 pub fn start(lab: &Lab) -> Vec<Process> {
     let (home, uid, gid) = (lab.home.display(), geteuid(), getegid());
-    let users = ["me", "alice", "bob"].map(|user| format!("{user}:*:{uid}:{gid}::{home}:/bin/sh\n"));
+    let users = [("me", "*"), ("alice", "*"), ("bob", "*"), ("carol", CAROLS_HASH)];
+    let users = users.map(|(user, hash)| format!("{user}:{hash}:{uid}:{gid}::{home}:/bin/sh\n"));
     lab.write("../home/passwd", users.concat() + &std::fs::read_to_string("/etc/passwd").unwrap());
-    lab.script("../home/bin/record", RECORD).script("../home/bin/sudo", SUDO);
+    lab.script("../home/bin/record", RECORD).script("../home/bin/sudo", SUDO).script("../home/bin/sshpass", SSHPASS);
     lab.write("../home/.ssh/known_hosts", "");
     for (name, file) in [("usual", ".ssh/id_ed25519"), ("other", "other")] {
         lab.append("../home/authorized", &format!("environment=\"KEY={name}\" {}", keygen(lab, file)));
@@ -67,7 +77,8 @@ fn sshd(lab: &Lab, address: &str, inner: Option<&str>) -> Process {
             "ListenAddress {address}:22\nListenAddress {address}:2222\nHostKey {home}/{address}\n\
              AuthorizedKeysFile {home}/authorized\nPermitUserEnvironment KEY\nAcceptEnv SEEN\n\
              SetEnv PATH={home}/bin:/usr/bin:/bin\nSubsystem sftp internal-sftp\nStrictModes no\nPidFile none\n\
-             UsePAM no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
+             PermitRootLogin yes\nUsePAM no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n\
+             Match User carol\nPasswordAuthentication yes\nPubkeyAuthentication no\n"
         ),
     );
     let start = format!(r#"exec "$(command -v sshd)" -D -e -f ~/{address}.conf"#);

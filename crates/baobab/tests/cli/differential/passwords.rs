@@ -7,17 +7,20 @@ fn vaulted() -> Row {
     Row::made()
         .file("password", "open sesame\n")
         .file("playbooks/group_vars/all.yml", "{ v: from the vault, ansible_user: alice }")
-        .before("ANSIBLE_CONFIG=~/none.cfg ansible-vault encrypt --vault-password-file password playbooks/group_vars/all.yml")
+        .before("env -u ANSIBLE_VAULT_PASSWORD_FILE ANSIBLE_CONFIG=~/none.cfg ansible-vault encrypt --vault-password-file password playbooks/group_vars/all.yml")
         .file("../home/none.cfg", "")
         .shows("alice usual: from the vault")
 }
 
+const BECOMING: &str = "- { hosts: all, gather_facts: false, become: true, become_user: bob,
+    tasks: [raw: 'record {{ inventory_hostname }} $TYPED'] }\n";
+
 fn becoming(row: Row) -> Row {
-    row.site(
-        "- { hosts: all, gather_facts: false, become: true, become_user: bob,
-    tasks: [raw: 'record {{ inventory_hostname }} $TYPED'] }\n",
-    )
-    .shows(": root-word")
+    row.site(BECOMING).shows(": root-word")
+}
+
+fn as_carol(row: Row) -> Row {
+    row.play("hosts: all, remote_user: carol").shows("b 10.99.0.2:22 carol")
 }
 
 rows! {
@@ -44,8 +47,19 @@ rows! {
         .types("become", "root-word");
     become_password_asked_after_the_dashes: becoming(Row::kept()).arguments("-K").types("become", "root-word");
     become_password_file: becoming(Row::made()).cfg("[defaults]\nbecome_password_file = word\n").file("word", "root-word\n");
-    both_questions: becoming(Row::made()).file("playbooks/group_vars/all.yml", "ansible_user: alice").file("password", "word\n")
+    both_questions: becoming(Row::made()).file("playbooks/group_vars/all.yml", "ansible_user: alice").file("password", "open sesame\n")
         .before("ansible-vault encrypt --vault-password-file password playbooks/group_vars/all.yml")
         .before("printf '[defaults]\\nask_vault_pass = True\\n[privilege_escalation]\\nbecome_ask_pass = True\\n' > ansible.cfg")
-        .types("become", "root-word").types("vault", "word").shows("22 alice");
+        .types("become", "root-word").types("vault", "open sesame").shows("22 alice");
+    ask_pass: as_carol(Row::made()).cfg("[defaults]\nask_pass = True\n").types("ssh", "letmein");
+    ssh_password_asked_after_the_dashes: as_carol(Row::kept()).arguments("-k").types("ssh", "letmein");
+    ssh_password_in_a_variable: as_carol(Row::made()).file("@INV@/group_vars/all.yml", "ansible_password: letmein");
+    ssh_password_file: as_carol(Row::made()).cfg("[defaults]\nconnection_password_file = word\n").file("word", "letmein\n");
+    become_password_is_the_ssh_password_unless_another_is_typed: Row::made().cfg("[defaults]\nask_pass = True\nremote_user = carol
+[privilege_escalation]\nbecome_ask_pass = True\n").site(BECOMING).types("become", "").types("ssh", "letmein").shows(": letmein");
+    vars_prompt: Row::made().play("hosts: all, vars_prompt: [{ name: v, prompt: The site's password, default: none }]")
+        .types("site", "{typed}").shows(": {typed}");
+    vars_prompt_names_the_hosts: Row::made().play("hosts: '{{ target }}', vars_prompt: [{ name: target, prompt: Whose password }]")
+        .types("whose", "db").shows("b 10.99.0.2");
+    vars_prompt_with_no_terminal: Row::made().play("hosts: all, vars_prompt: [{ name: v, default: usual }]").shows(": usual");
 }

@@ -32,7 +32,7 @@ rows! {
         .site("- { hosts: localhost, gather_facts: false, tasks: [set_fact: { chosen: b }] }
 - { hosts: \"{{ hostvars.localhost.chosen | default('a') }}\", gather_facts: false, tasks: [RECORD] }\n");
     patterns: Row::made().play("hosts: 'all:!web:&~d.'").shows("b 10.99.0.2");
-    serial: Row::made().shows(": ['b'] ['b', 'a']")
+    serial: Row::made().shows(": ['b'] ['a', 'b']")
         .play("hosts: all, serial: 1, order: reverse_sorted, vars: { v: '{{ ansible_play_batch }} {{ ansible_play_hosts_all }}' }");
     order_of_the_inventory: Row::kept().file("hosts.ini", "z ansible_host=10.99.0.1\nm ansible_host=10.99.0.2\na ansible_host=10.99.0.3\n")
         .records("{{ groups.all }} {{ ansible_play_hosts }}").limit("a,z").shows("['z', 'm', 'a'] ['z', 'a']");

@@ -34,8 +34,11 @@ pub struct Row {
     arguments: Option<&'static str>,
     typed: Vec<(&'static str, &'static str)>,
     edit: Option<&'static str>,
+    narrowed: Option<&'static str>,
+    settings: Option<Value>,
     shows: Vec<&'static str>,
     is_outright: bool,
+    is_hidden: bool,
 }
 
 impl Row {
@@ -129,6 +132,21 @@ impl Row {
         Self { edit: Some(script), ..self }
     }
 
+    /// What baobab runs after the edit, in the place of `up --changed`.
+    pub fn narrowed(self, command: &'static str) -> Self {
+        Self { narrowed: Some(command), ..self }
+    }
+
+    /// Only the run finds the way to the hosts. baobab's wait can but run out, so it is kept short.
+    pub fn hidden(self) -> Self {
+        Self { is_hidden: true, ..self }
+    }
+
+    /// Keys of baobab's that mean nothing to Ansible.
+    pub fn settings(self, settings: Value) -> Self {
+        Self { settings: Some(settings), ..self }
+    }
+
     /// A part of what plain Ansible records, which shows that the row does what its name says.
     pub fn shows(mut self, part: &'static str) -> Self {
         self.shows.push(part);
@@ -146,7 +164,7 @@ impl Row {
             if self.is_outright { self.shows.iter().map(ToString::to_string).collect() } else { self.plain() };
         let (lab, _servers) = self.lab();
         lab.write(Lab::MAIN_TF, if self.is_made { MACHINES } else { "locals {}\n" });
-        lab.write(Lab::SETTINGS, self.settings().to_string());
+        lab.write(Lab::SETTINGS, self.all_settings().to_string());
         let line = match (self.arguments, self.limit) {
             (Some(arguments), _) => format!("baobab deploy lab -- {arguments}"),
             (None, Some(pattern)) => format!("baobab up lab --yes --limit '{pattern}'"),
@@ -155,7 +173,8 @@ impl Row {
         let mut run = self.run(with_accounts(&lab, &format!("exec {line}"))).ok();
         if let Some(edit) = self.edit {
             lab.sh(edit).ok();
-            run = self.run(with_accounts(&lab, &format!("exec {line} --changed"))).ok();
+            let narrowed = self.narrowed.unwrap_or("up lab --yes --changed");
+            run = self.run(with_accounts(&lab, &format!("exec baobab {narrowed}"))).ok();
         }
         assert_eq!(self.outcome(&lab), expected, "baobab (left) differs from Ansible (right)\n{run}");
     }
@@ -194,8 +213,10 @@ impl Row {
         outcome
     }
 
-    fn settings(&self) -> Value {
-        let mut settings = json!({ "ssh": { "timeout": 40 }, "ansible": { "dir": self.ansible_dir.unwrap_or(".") } });
+    fn all_settings(&self) -> Value {
+        let mut settings = self.settings.clone().unwrap_or_default();
+        settings["ssh"] = json!({ "timeout": if self.is_hidden { 1 } else { 40 } });
+        settings["ansible"] = json!({ "dir": self.ansible_dir.unwrap_or(".") });
         if !self.sources.is_empty() {
             settings["inventory"] = json!({ "sources": self.sources, "generate": self.is_made });
         }

@@ -66,4 +66,25 @@ rows! {
         .file("@INV@/group_vars/all.yml", "ansible_port: 9").shows("a local");
     keyword_connection_gives_way_to_a_variable: Row::made().play("hosts: all, connection: local")
         .file("@INV@/host_vars/b.yml", "ansible_connection: ansible.builtin.ssh").shows("a local").shows("b 10.99.0.2");
+    filter_of_a_role_fills_a_connection_variable: Row::made().site(WITH_ROLE).file(DEFAULTS, "ansible_user: \"{{ 'b' | who }}\"")
+        .file("playbooks/roles/common/filter_plugins/who.py", "class FilterModule:\n    def filters(self): return {'who': lambda x: x + 'ob'}\n")
+        .shows("22 bob");
+    included_vars_give_the_only_way: Row::made().hidden().file("@INV@/group_vars/all.yml", INNER).file("playbooks/way.yml", PROXY)
+        .site("- { hosts: all, gather_facts: false, tasks: [include_vars: way.yml, RECORD] }\n").shows("b 10.99.0.2");
+    role_parameters_give_the_only_way: Row::made().hidden().before("rm ~/.ssh/id_ed25519").file("playbooks/roles/one/tasks/main.yml", "- RECORD\n")
+        .site("- { hosts: all, gather_facts: false, roles: [{ role: one, ansible_private_key_file: ~/other }] }\n").shows("me other");
+    defaults_of_an_included_role_give_the_only_way: Row::made().hidden().before("rm ~/.ssh/id_ed25519")
+        .file(DEFAULTS, "ansible_private_key_file: ~/other").file("playbooks/roles/common/tasks/main.yml", "- RECORD\n")
+        .site("- { hosts: all, gather_facts: false, tasks: [include_role: { name: common }] }\n").shows("me other");
+    defaults_of_an_imported_role_give_the_only_way: Row::made().before("rm ~/.ssh/id_ed25519")
+        .file(DEFAULTS, "ansible_private_key_file: ~/other").file("playbooks/roles/common/tasks/main.yml", "- RECORD\n")
+        .site("- { hosts: all, gather_facts: false, tasks: [import_role: { name: common }] }\n").shows("me other");
+    jump_host_by_a_peers_variable: Row::kept().play("hosts: b").shows("b 10.99.0.2")
+        .file("hosts.ini", "gate ansible_host=10.99.0.9\nb ansible_host=inner.lan ansible_ssh_common_args='-J {{ hostvars.gate.ansible_host }}'\n");
+    ssh_args_that_extend_a_peers: Row::made().file("@INV@/host_vars/a.yml", "ansible_ssh_args: -o SetEnv=SEEN=peer")
+        .file("@INV@/host_vars/b.yml", "ansible_ssh_args: '{{ hostvars.a.ansible_ssh_args }} -l bob'").shows("b 10.99.0.2:22 bob usual: - peer");
+    merged_maps: Row::made().cfg("[defaults]\nhash_behaviour = merge\n").records("{{ m.x }} {{ m.y }}")
+        .file("@INV@/group_vars/all.yml", "{ m: { x: bob }, ansible_user: '{{ m.x }}' }").extra_vars(&[r#"{"m": {"y": 2}}"#]).shows("bob usual: bob 2");
+    tags_of_the_cfg: Row::made().cfg("[tags]\nrun = wanted\nskip = always\n").shows("b 10.99.0.2")
+        .site("- { hosts: a, gather_facts: false, tasks: [RECORD] }\n- { hosts: b, tags: [wanted], gather_facts: false, tasks: [RECORD] }\n");
 }

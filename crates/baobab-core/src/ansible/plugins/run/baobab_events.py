@@ -10,6 +10,7 @@ from typing import Any
 from ansible import constants as C
 from ansible.parsing.dataloader import DataLoader
 from ansible.plugins.callback import CallbackBase
+from jinja2 import FileSystemLoader
 
 LONGEST = 4000
 
@@ -65,6 +66,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             self._watch("get_real_file", 0)
             self._watch("path_dwim_relative", 2)
             self._watch("path_dwim_relative_stack", 2)
+            self._watch_includes()
 
     def _watch(self, method: str, position: int) -> None:
         """Reports the files that tasks and lookups read or look for on the controller."""
@@ -80,6 +82,21 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             return found
 
         setattr(DataLoader, method, watching)
+
+    def _watch_includes(self) -> None:
+        """Jinja itself looks for what a template includes, imports or extends."""
+        finder: Any = FileSystemLoader
+        usual = finder.get_source
+
+        def watching(loader: Any, environment: Any, template: str) -> Any:
+            for folder in loader.searchpath:
+                path = os.path.join(folder, template.lstrip("/"))
+                self._note(path)
+                if os.path.isfile(path):
+                    break
+            return usual(loader, environment, template)
+
+        finder.get_source = watching
 
     def _note(self, path: str) -> None:
         if path not in self._read and not path.startswith(C.DEFAULT_LOCAL_TMP):

@@ -17,6 +17,7 @@ from baobab_reading import Reading, plain
 SERVES = "baobab_dns.group in group_names"
 GROWS = re.compile(r"\b(add_host|group_by|refresh_inventory)\b")
 CONNECTS = re.compile(r"ansible_(host|port|user|connection|password|private_key\w*|ssh_\w+)$")
+SETS_CONNECTION = re.compile(CONNECTS.pattern.removesuffix("$") + r"\W? *:")
 
 
 def _tasks(blocks: Any) -> Iterator[Any]:
@@ -43,6 +44,7 @@ def _servers_roles(tasks: list[Any]) -> set[str]:
 def _reconnects(task: Any) -> bool:
     """Whether a task reaches its host, or has later ones reach it, by a way of its own."""
     names = [*task.get_vars(), *(task.args if _action(task) == "set_fact" else ())]
+    names += task._role.get_role_params() if task._role else ()
     has_keyword = any(key in (getattr(task, "_ds", None) or ()) for key in ("remote_user", "port"))
     return has_keyword or any(CONNECTS.match(str(name)) for name in names)
 
@@ -99,10 +101,10 @@ class Plays:
             if not known or known._ds.get("connection") == "local":
                 self.by_host[name][stage] = play
         tasks = list(_tasks(play.compile()))
-        if any(_reconnects(task) for task in tasks):
+        roles = self.roles(play, tasks)
+        if any(_reconnects(task) for task in tasks) or self.includes_a_way(play, tasks, roles):
             self.rerouted.update(hosts)
         gathers = play.gather_facts is not False
-        roles = self.roles(play, tasks)
         shown = pattern or plain(play.hosts)
         # A default may stand in for a fact that an earlier play will set.
         may_differ = not play.baobab_is_first and "hostvars" in str(plain(play.hosts))
@@ -157,10 +159,35 @@ class Plays:
             if "{" in str(getattr(task, "_role_name", None)):
                 shelves = [os.path.join(play.baobab_dir, "roles"), *C.DEFAULT_ROLES_PATH]
                 patterns.update(glob.escape(each) + "/*/tasks/**/*.y*ml" for each in shelves)
-        for path in (path for each in patterns for path in glob.glob(each, recursive=True)):
+        return self.any_line(patterns, GROWS)
+
+    def includes_a_way(self, play: Any, tasks: list[Any], roles: set[str]) -> bool:
+        """Whether variables that it reads only at run time may say how to connect."""
+        folders: set[str] = set()
+        patterns: set[str] = set()
+        for task in tasks:
+            if _action(task) == "include_role":
+                included = roles - {role._role_path for role in play.get_roles()}
+                folders.update(
+                    f"{role}/{part}" for role in included for part in ("defaults", "vars")
+                )
+            elif _action(task) == "include_vars":
+                named = str(task.args.get("_raw_params") or task.args.get("file") or "")
+                start = named.split("{")[0] or str(task.args.get("dir") or "").split("{")[0]
+                for base in (play.baobab_dir, *([task._role._role_path] if task._role else [])):
+                    folders.add(f"{base}/vars")
+                    if start:
+                        path = glob.escape(os.path.join(base, start))
+                        patterns.update([path] if start == named else [f"{path}*", f"{path}/*"])
+        patterns.update(glob.escape(folder) + "/**" for folder in folders)
+        return self.any_line(patterns, SETS_CONNECTION)
+
+    def any_line(self, patterns: set[str], wanted: re.Pattern[str]) -> bool:
+        paths = (path for each in patterns for path in glob.glob(each, recursive=True))
+        for path in filter(os.path.isfile, paths):
             self.reading.files.add(path)
             with open(path, encoding="utf-8", errors="replace") as file:
-                if any(GROWS.search(line.split("#")[0]) for line in file):
+                if any(wanted.search(line.split("#")[0]) for line in file):
                     return True
         return False
 

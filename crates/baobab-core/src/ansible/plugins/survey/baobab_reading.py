@@ -115,6 +115,8 @@ class Reading:
         self.shut: set[str] = set(question["shut"])
         # What a shut file counts as, so that the rest can still be checked.
         self.blank = b""
+        # A vars plugin was not run.
+        self.lacks_variables = False
         self.volatile = False
         self.unchecked: set[str] = set()
         self.resolved: dict[tuple[int, str], tuple[Any, Any]] = {}
@@ -156,7 +158,7 @@ class Reading:
 
     def problem(self, place: str, error: BaseException) -> None:
         text = words(error)
-        if NOT_RUN in text or (self.shut and "undefined" in text):
+        if NOT_RUN in text or ((self.shut or self.lacks_variables) and "undefined" in text):
             return
         vault = bool(VAULT_WORDS.search(str(error)))
         fault = {"place": place, "words": text, "vault": vault}

@@ -22,7 +22,7 @@ from ansible import constants as C
 from ansible import context
 from ansible.cli.playbook import PlaybookCLI
 from ansible.plugins.action import ActionBase
-from ansible.plugins.loader import add_all_plugin_dirs, callback_loader
+from ansible.plugins.loader import add_all_plugin_dirs, callback_loader, vars_loader
 from ansible.release import __version__
 from ansible.utils.collection_loader import AnsibleCollectionConfig
 from ansible.utils.context_objects import CLIArgs
@@ -36,7 +36,8 @@ from baobab_sources import Inventory
 SETTINGS = (
     "DEFAULT_FORKS", "DEFAULT_STRATEGY", "DEFAULT_GATHERING", "DEFAULT_CALLBACK_PLUGIN_PATH",
     "DEFAULT_STRATEGY_PLUGIN_PATH", "DEFAULT_ROLES_PATH", "DEFAULT_MODULE_PATH",
-    "DEFAULT_FILTER_PLUGIN_PATH", "TAGS_RUN", "TAGS_SKIP",
+    "DEFAULT_MODULE_UTILS_PATH", "DEFAULT_ACTION_PLUGIN_PATH", "DEFAULT_FILTER_PLUGIN_PATH",
+    "DEFAULT_TEST_PLUGIN_PATH", "DEFAULT_LOOKUP_PLUGIN_PATH", "TAGS_RUN", "TAGS_SKIP",
 )  # fmt: skip
 # Variables that say how this run was started, or that baobab tracks by other means.
 UNTRACKED = frozenset((
@@ -50,6 +51,7 @@ UNTRACKED = frozenset((
 UNSEARCHED = ("ansible_ssh_private_key_file", "baobab_dns")
 # Of a generated host, baobab knows these already.
 FROM_TERRAFORM = ("ansible_host", "baobab_ip", "baobab_ipv6", "baobab_aliases")
+NEEDS_ENABLING = ("REQUIRES_ENABLED", "REQUIRES_WHITELIST")
 PLAYS_HOSTS = ("ansible_play_hosts_all", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
 
 
@@ -60,6 +62,15 @@ def _mitogen() -> str | None:
     except Exception:
         return None
     return os.path.join(os.path.dirname(str(loaders.__file__)), "plugins", "strategy")
+
+
+def _restore_callback_path() -> None:
+    """This Ansible was started without the user's callbacks, and the runs must know theirs."""
+    del os.environ["ANSIBLE_CALLBACK_PLUGINS"]
+    if (own := os.environ.pop("BAOBAB_CALLBACK_PLUGINS", None)) is not None:
+        os.environ["ANSIBLE_CALLBACK_PLUGINS"] = own
+    C.DEFAULT_CALLBACK_PLUGIN_PATH = C.config.get_config_value("DEFAULT_CALLBACK_PLUGIN_PATH")
+    callback_loader.config, callback_loader._paths = C.DEFAULT_CALLBACK_PLUGIN_PATH, None
 
 
 def _start_as(arguments: list[str], playbooks: list[str]) -> None:
@@ -81,12 +92,8 @@ class Survey:
         self.loader, self.question = loader, question
         self.reading = Reading(loader, question)
         _start_as(question["arguments"], [path for _, path in question["playbooks"]])
-        if question["sealed"]:
-            self.keep_to_files()
-        # What another vars plugin gives may rest on anything, and may have been decrypted.
-        self.reading.volatile |= any(
-            not name.endswith("host_group_vars") for name in C.VARIABLE_PLUGINS_ENABLED
-        )
+        _restore_callback_path()
+        self.watch_vars_plugins()
         self.inventory = Inventory(self.reading, list(context.CLIARGS["inventory"]))
         self.manager = self.variable_manager()
         # This gives the manager its `hostvars`.
@@ -96,12 +103,25 @@ class Survey:
         # By a value's identity, what it comes to. Most values are shared by many hosts.
         self.digested: dict[int, tuple[Any, str, set[str], set[str]]] = {}
 
-    def keep_to_files(self) -> None:
-        """Any other vars plugin may start a program, as that of sops does."""
-        enabled = C.VARIABLE_PLUGINS_ENABLED
-        others = [name for name in enabled if not name.endswith("host_group_vars")]
-        self.reading.unchecked.update(f"the vars plugin {name} was not run" for name in others)
-        C.VARIABLE_PLUGINS_ENABLED = [name for name in enabled if name not in others]
+    def watch_vars_plugins(self) -> None:
+        """Any but Ansible's own may read anything, decrypt it, or start a program."""
+        # One in a folder of plugins runs without being enabled.
+        plugins = {
+            plugin.__module__.rsplit(".", 1)[-1]: plugin
+            for plugin in vars_loader.all(class_only=True)
+            if not any(getattr(plugin, need, False) for need in NEEDS_ENABLING)
+        }
+        for name in C.VARIABLE_PLUGINS_ENABLED:
+            if name and not name.endswith("host_group_vars"):
+                plugins[name] = vars_loader.get(name, class_only=True)
+        # Ansible lists the plugins anew only when it has no paths.
+        vars_loader._paths = None
+        self.reading.volatile |= bool(plugins)
+        for name, plugin in plugins.items() if self.question["sealed"] else ():
+            self.reading.unchecked.add(f"the vars plugin {name} was not run")
+            self.reading.lacks_variables = True
+            if plugin:
+                plugin.get_vars = lambda *_, **__: {}
 
     def variable_manager(self) -> Any:
         """It reads the extra variables, relative to the folder that Ansible runs in."""
