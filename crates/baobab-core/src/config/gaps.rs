@@ -34,7 +34,7 @@ pub fn describe(path: &[String], gap: &Value, place: String) -> Problem {
         None => format!("{key} is undecided"),
     };
     let candidates = gap[CANDIDATES].as_array().map_or(&[][..], Vec::as_slice);
-    let hint = match candidates.first() {
+    let hint = match candidates.iter().find(|one| !one.as_object().is_some_and(|map| map.is_empty())) {
         Some(first) => {
             format!("replace the {MARK} block with the answer, as in {}: {}", path[path.len() - 1], inline(first))
         }

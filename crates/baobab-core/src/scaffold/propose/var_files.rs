@@ -51,7 +51,7 @@ impl VarFile {
     /// None for one that is neither plain nor encrypted by sops.
     fn read(path: &Path) -> Option<Self> {
         let text = text(path);
-        let by_sops = text.contains("ENC[AES256_GCM,") && text.contains("sops");
+        let by_sops = crate::sops::format_of(path).is_some();
         let values = serde_json::from_str(&text).ok().or_else(|| hcl::from_str::<Value>(&text).ok());
         let mut sets: BTreeSet<String> =
             values.iter().filter_map(Value::as_object).flat_map(|map| map.keys().cloned()).collect();
