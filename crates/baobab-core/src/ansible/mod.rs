@@ -39,7 +39,6 @@ const SURVEY_PLUGIN: [(&str, &str); 5] = [
     ("baobab_reading.py", include_str!("plugins/survey/baobab_reading.py")),
     ("baobab_sources.py", include_str!("plugins/survey/baobab_sources.py")),
 ];
-const CALLBACK_PLUGINS: &str = "ANSIBLE_CALLBACK_PLUGINS";
 const ASKING_PLAYBOOK: &str = "\
 - hosts: localhost
   connection: local
@@ -169,9 +168,14 @@ impl<'a> Ansible<'a> {
                 (config::PASS_FILE.2, &playbook),
                 (config::BECOME_PASS_FILE.2, &playbook),
             ]);
-        // One in a folder of plugins may run without being enabled. The survey gets the folders back.
-        let cmd = cmd.envs(std::env::var(CALLBACK_PLUGINS).ok().map(|own| ("BAOBAB_CALLBACK_PLUGINS", own)));
-        let cmd = cmd.env(CALLBACK_PLUGINS, self.path(&folder.path().join("empty")));
+        // These plugins would run before the survey has begun, some without being enabled. It gets the settings back.
+        let nowhere = self.path(&folder.path().join("empty"));
+        let mut withheld = vec![("ANSIBLE_CALLBACK_PLUGINS", nowhere.as_str())];
+        if question["sealed"] == true {
+            withheld.extend([("ANSIBLE_VARS_PLUGINS", nowhere.as_str()), ("ANSIBLE_VARS_ENABLED", "host_group_vars")]);
+        }
+        let own: BTreeMap<_, _> = withheld.iter().map(|(name, _)| (*name, std::env::var(name).ok())).collect();
+        let cmd = cmd.envs(withheld).env("BAOBAB_WITHHELD", serde_json::to_string(&own)?);
         let mut ran = self.runner.capture(&cmd).await?;
         let Some(text) = files::read_text(&folder.path().join("answer.json"))?.filter(|text| !text.is_empty()) else {
             ran.stderr += &ran.stdout;

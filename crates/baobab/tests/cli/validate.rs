@@ -201,7 +201,9 @@ fn validate_runs_no_vars_plugin_and_does_not_miss_what_it_would_give() {
         return {'who': 'me'}\n";
     lab.write("playbooks/vars_plugins/own.py", plugin)
         .write(SITE, "- { hosts: all, vars: { ansible_user: '{{ who }}' } }\n");
-    lab.baobab("validate lab").ok().says("not all checked").says("the vars plugin own was not run");
+    lab.write("plugins/named.py", plugin).write("ansible.cfg", "[defaults]\nvars_plugins = plugins\n");
+    let run = lab.baobab("validate lab").ok().says("not all checked");
+    run.says("the vars plugin own was not run").says("the vars plugin named was not run");
     assert_eq!(lab.ran(), [""; 0]);
     lab.baobab("plan lab").ok();
     assert_eq!(lab.ran(), ["plugin"]);

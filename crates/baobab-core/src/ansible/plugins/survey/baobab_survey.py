@@ -51,6 +51,7 @@ UNTRACKED = frozenset((
 UNSEARCHED = ("ansible_ssh_private_key_file", "baobab_dns")
 # Of a generated host, baobab knows these already.
 FROM_TERRAFORM = ("ansible_host", "baobab_ip", "baobab_ipv6", "baobab_aliases")
+WITHHELD = ("DEFAULT_CALLBACK_PLUGIN_PATH", "DEFAULT_VARS_PLUGIN_PATH", "VARIABLE_PLUGINS_ENABLED")
 NEEDS_ENABLING = ("REQUIRES_ENABLED", "REQUIRES_WHITELIST")
 PLAYS_HOSTS = ("ansible_play_hosts_all", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
 
@@ -64,13 +65,16 @@ def _mitogen() -> str | None:
     return os.path.join(os.path.dirname(str(loaders.__file__)), "plugins", "strategy")
 
 
-def _restore_callback_path() -> None:
-    """This Ansible was started without the user's callbacks, and the runs must know theirs."""
-    del os.environ["ANSIBLE_CALLBACK_PLUGINS"]
-    if (own := os.environ.pop("BAOBAB_CALLBACK_PLUGINS", None)) is not None:
-        os.environ["ANSIBLE_CALLBACK_PLUGINS"] = own
-    C.DEFAULT_CALLBACK_PLUGIN_PATH = C.config.get_config_value("DEFAULT_CALLBACK_PLUGIN_PATH")
+def _restore_plugins() -> None:
+    """This Ansible was started without some of the user's plugins, which the survey must know."""
+    for variable, own in json.loads(os.environ.pop("BAOBAB_WITHHELD")).items():
+        del os.environ[variable]
+        if own is not None:
+            os.environ[variable] = own
+    for name in WITHHELD:
+        setattr(C, name, C.config.get_config_value(name))
     callback_loader.config, callback_loader._paths = C.DEFAULT_CALLBACK_PLUGIN_PATH, None
+    vars_loader.config, vars_loader._paths = C.DEFAULT_VARS_PLUGIN_PATH, None
 
 
 def _start_as(arguments: list[str], playbooks: list[str]) -> None:
@@ -92,7 +96,7 @@ class Survey:
         self.loader, self.question = loader, question
         self.reading = Reading(loader, question)
         _start_as(question["arguments"], [path for _, path in question["playbooks"]])
-        _restore_callback_path()
+        _restore_plugins()
         self.watch_vars_plugins()
         self.inventory = Inventory(self.reading, list(context.CLIARGS["inventory"]))
         self.manager = self.variable_manager()
