@@ -41,6 +41,8 @@ pub enum Command {
     StateClaim { env: String },
     StateForget { env: String },
     StateUnprotect { env: String },
+    Adopt { env: String, ids: Vec<String> },
+    Upgrade,
 }
 
 /// The flags. Each command reads those that it has, and passes over the rest. Start from `Options::default()`,
@@ -124,6 +126,8 @@ impl Command {
             Self::StateClaim { env } => ("state claim", Some(env)),
             Self::StateForget { env } => ("state forget", Some(env)),
             Self::StateUnprotect { env } => ("state unprotect", Some(env)),
+            Self::Adopt { env, .. } => ("adopt", Some(env)),
+            Self::Upgrade => ("upgrade", None),
         }
     }
 }

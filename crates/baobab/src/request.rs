@@ -98,6 +98,13 @@ impl Cli {
                 Command::Rollback { env: env.name, name, hosts: hosts.names }
             }
             Verb::Init { folder } => Command::Init { dir: folder },
+            Verb::Adopt { env, ids } => {
+                Command::Adopt { env: env.name, ids: ids.iter().map(ToString::to_string).collect() }
+            }
+            Verb::Upgrade { check } => {
+                options.check = check;
+                Command::Upgrade
+            }
             Verb::Env(Environments::List) => Command::EnvList,
             Verb::Env(Environments::New { name, from }) => Command::EnvNew { name, from },
             Verb::Env(Environments::Diff { first, second }) => Command::EnvDiff { first, second },

@@ -1,5 +1,6 @@
 //! One file a verb, each reading its own flags. This one starts a command and finishes it, whatever its result.
 
+mod adopt;
 mod deploy;
 mod destroy;
 mod doctor;
@@ -17,6 +18,7 @@ mod state;
 mod status;
 mod tf;
 mod up;
+mod upgrade;
 mod validate;
 
 use std::path::Path;
@@ -62,6 +64,7 @@ async fn dispatch(command: &Command, options: &Options, reporter: &Reporter<'_>)
             scaffold::init(&options.path(dir.as_deref().unwrap_or(Path::new(".")))?, reporter).await?
         }
         Command::EnvNew { name, from } => scaffold::new_environment(&lab()?, name, from, reporter)?,
+        Command::Upgrade => upgrade::upgrade(&lab()?, options, reporter).await?,
         Command::EnvList => env::list(&lab()?, reporter),
         Command::EnvDiff { first, second } => env::diff(&lab()?, [first, second], reporter).await?,
         Command::Runs { id } => runs::runs(&lab()?, id.as_deref(), reporter)?,
@@ -109,6 +112,7 @@ async fn under_lock(command: &Command, env: Environment, options: &Options, repo
             }
             Command::SnapshotDelete { name, hosts, .. } => snapshot::delete(&session, name, hosts, options).await,
             Command::Rollback { name, hosts, .. } => snapshot::rollback(&session, name, hosts, options).await,
+            Command::Adopt { ids, .. } => adopt::adopt(&session, ids).await,
             Command::Drift { .. } => drift::drift(&session).await,
             Command::StateClaim { .. } => state::claim(&session, options).await,
             Command::StateForget { .. } => state::forget(&session, options).await,

@@ -277,6 +277,28 @@ pub enum Verb {
         #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
         folder: Option<PathBuf>,
     },
+    /// Print the entries and import blocks that take over Proxmox guests as they are
+    ///
+    /// Changes nothing. Each entry is first planned against its guest, and one that would alter the guest is
+    /// not offered.
+    #[command(after_help = examples!("baobab adopt production 101", "baobab adopt production 101 102 200"))]
+    Adopt {
+        #[command(flatten)]
+        env: Env,
+        /// The ids of the VMs and containers
+        #[arg(value_name = "ID", required = true)]
+        ids: Vec<u32>,
+    },
+    /// Bring the files that `init` wrote up to this baobab's, keeping your edits
+    ///
+    /// Merges the modules, roots, playbooks, roles and scripts. A file that conflicts stays as it is, with the
+    /// new version beside it. Guest lists, settings and inventories are not touched.
+    #[command(after_help = examples!("baobab upgrade --check   # only show the diff", "baobab upgrade"))]
+    Upgrade {
+        /// Show what would change, and change nothing
+        #[arg(long)]
+        check: bool,
+    },
     /// List, copy and compare environments
     #[command(subcommand, after_help = examples!("baobab env list", "baobab env diff staging production"))]
     Env(Environments),
