@@ -2,10 +2,11 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from . import mappings
 from .calls import Call, answers, properties, refusal
 from .volumes import is_cdrom, is_cloud_init, is_drive
 
@@ -26,7 +27,8 @@ NEEDED_FOR = {
 @dataclass
 class Grant:
     privileges: set[str]
-    propagates: bool = True
+    # Those of them that don't reach deeper paths.
+    unpropagated: set[str] = field(default_factory=set)
 
 
 def held(acl: dict[str, Grant], path: str) -> Grant:
@@ -34,20 +36,27 @@ def held(acl: dict[str, Grant], path: str) -> Grant:
     steps = [step for step in path.split("/") if step]
     for depth in range(len(steps), -1, -1):
         grant = acl.get("/" + "/".join(steps[:depth]))
-        if grant and (grant.propagates or depth == len(steps)):
+        if grant and depth == len(steps):
             return grant
+        if grant and (reaching := grant.privileges - grant.unpropagated):
+            return Grant(reaching)
     return Grant(set())
 
 
 def documented(page: Path) -> dict[str, Grant]:
     """What the `pveum` commands on a page of the manual grant."""
-    roles, acl = {}, {}
+    roles: dict[str, set[str]] = {}
+    acl: dict[str, Grant] = {}
     for line in page.read_text().replace("\\\n", " ").splitlines():
         match shlex.split(line, comments=True) if line.startswith("pveum ") else []:
             case ["pveum", "role", "add", role, "--privs", privileges]:
                 roles[role] = set(privileges.split())
-            case ["pveum", "acl", "modify", path, "--users", _, "--roles", names]:
-                acl[path] = Grant(set().union(*(roles[name] for name in names.split(","))))
+            case ["pveum", "acl", "modify", path, "--users", _, "--roles", names, *rest]:
+                added = set().union(*(roles[name] for name in names.split(",")))
+                grant = acl.setdefault(path, Grant(set()))
+                grant.privileges |= added
+                if rest == ["--propagate", "0"]:
+                    grant.unpropagated |= added
     return acl
 
 
@@ -69,9 +78,16 @@ def check_key(call: Call, key: str, value: Any) -> None:
         call.require(vm, "VM.Config.CDROM")
     else:
         call.require(vm, privilege)
-    if key == "startup":
+    check_beyond_the_vm(call, {key: value})
+
+
+def check_beyond_the_vm(call: Call, config: dict[str, Any]) -> None:
+    """What a VM's keys need on other paths than its own."""
+    if "startup" in config:
         call.require("/", "Sys.Modify")
-    check_bridges(call, {key: value})
+    for key, value in config.items():
+        mappings.check_device(call, key, value)
+    check_bridges(call, config)
 
 
 def bridge_path(pve: Any, bridge: str) -> str:
@@ -85,10 +101,20 @@ def cards(config: dict[str, Any]) -> list[dict[str, str]]:
     return [card for card in options if "bridge" in card]
 
 
+def card_path(pve: Any, card: dict[str, str]) -> str:
+    return bridge_path(pve, card["bridge"]) + (f"/{card['tag']}" if "tag" in card else "")
+
+
 def check_bridges(call: Call, config: dict[str, Any]) -> None:
     for card in cards(config):
-        vlan = f"/{card['tag']}" if "tag" in card else ""
-        call.require(bridge_path(call.pve, card["bridge"]) + vlan, "SDN.Use")
+        call.require(card_path(call.pve, card), "SDN.Use")
+
+
+def absent_bridge(pve: Any, guest: Any) -> str | None:
+    """Why a guest can't start on its node."""
+    known = {*pve.bridges[guest.node], *pve.vnets}
+    missing = [card["bridge"] for card in cards(guest.config) if card["bridge"] not in known]
+    return f"bridge '{missing[0]}' does not exist" if missing else None
 
 
 @answers("GET", "/access/permissions")
@@ -97,6 +123,6 @@ async def permissions(call: Call) -> Any:
     paths = [call.values["path"]] if "path" in call.values else list(acl)
     grants = {path: held(acl, path) for path in paths}
     return {
-        path: dict.fromkeys(sorted(grant.privileges), int(grant.propagates))
+        path: {name: int(name not in grant.unpropagated) for name in sorted(grant.privileges)}
         for path, grant in grants.items()
     }

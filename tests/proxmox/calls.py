@@ -39,6 +39,7 @@ class Call:
 Answer = Callable[[Call], Awaitable[Any]]
 ANSWERS: dict[tuple[str, str], Answer] = {}
 VM = "/nodes/{node}/qemu/{vmid}"
+CONTAINER = "/nodes/{node}/lxc/{vmid}"
 
 
 def answers(method: str, path: str) -> Callable[[Answer], Answer]:

@@ -11,12 +11,14 @@ from aiohttp import web
 from fakepve import FakePve, PveError, TaskError, shapes
 from fakepve.server import API, USER, params
 
-from . import access, config, datacenter, moves, volumes  # noqa: F401 (they register answers)
+from . import access, config, datacenter, lxc, moves, volumes  # noqa: F401 (they register answers)
 from .calls import ANSWERS, Call
 from .guests import Guests
 
 TOKEN = "baobab@pve!lab=6d61726b-6572-4000-8000-0000000000aa"
 ADMIN_TOKEN = "root@pam!admin=6d61726b-6572-4000-8000-0000000000ad"
+# What a person has put on `local`, by content type.
+FILES = {"iso": "installer.iso", "vztmpl": "debian-13-standard_13.1-2_amd64.tar.zst"}
 
 
 def storages() -> dict[str, dict[str, Any]]:
@@ -35,6 +37,12 @@ class Cluster(FakePve):  # type: ignore[misc]
         super().__init__(host="127.0.0.1", port=0)
         self.add_node("pve2")
         self.storages = storages()
+        for content, name in FILES.items():
+            self.store_file("local", name, 600 << 20, content)
+        # By kind and name, the nodes on which a mapping has a device.
+        self.mappings = {"pci": {"igpu": ["pve1"]}, "usb": {"tuner": ["pve1"]}}
+        # By id, the last request to make a container.
+        self.creating: dict[int, dict[str, Any]] = {}
         self.bridges = {node: ["vmbr0", "vmbr1"] for node in self.nodes}
         # By name, the zone of each SDN network.
         self.vnets: dict[str, str] = {}
@@ -71,6 +79,17 @@ class Cluster(FakePve):  # type: ignore[misc]
         own = volumes.make_drive(self, vmid, value)
         return (own, []) if own else super()._qm_new_drive(vmid, key, value, default)
 
+    def find_container(self, node: str, vmid: int) -> Any:
+        return self._find_ct(node, vmid)
+
+    def volume_exists(self, volid: str) -> bool:
+        """fakepve would take any template for granted on a storage that has none."""
+        return bool(super().volume_exists(volid))
+
+    def _check_bridge(self, user: str, net: str) -> None:
+        for card in access.cards({"net0": net}):
+            self.require(user, access.card_path(self, card), "SDN.Use")
+
     def _config_priv(self, key: str) -> str:
         return access.privilege_for(key)
 
@@ -86,13 +105,17 @@ class Cluster(FakePve):  # type: ignore[misc]
     ) -> Any:
         async def work() -> Any:
             if errors := self.doomed.get((ttype, str(tid))):
-                # Proxmox clears away a clone that failed.
-                if ttype == "qmclone":
+                # Proxmox clears away a guest that it failed to make.
+                if ttype in ("qmclone", "qmcreate"):
                     self.vms.remove(kwargs["vm"])
+                if ttype == "vzcreate":
+                    self.cts.remove(kwargs["vm"])
                 raise TaskError(errors.pop(0))
             note = await body()
+            if ttype == "vzcreate":
+                lxc.finish(kwargs["vm"], self.creating.pop(tid))
             if self.stand_ins and str(tid).isdigit():
-                await self.stand_ins.follow(int(tid), self.vm(int(tid)))
+                await self.stand_ins.follow(int(tid), self.guest(int(tid)))
             return note
 
         return await super().task(node, ttype, tid, user, work, *args, **kwargs)

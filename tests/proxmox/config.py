@@ -4,7 +4,7 @@ import re
 import secrets
 from typing import Any
 
-from . import access, volumes
+from . import access, mappings, volumes
 from .calls import VM, Call, answers, joined, properties, refusal
 
 # What a running VM takes at once. The rest waits for its next start.
@@ -65,11 +65,33 @@ def remove(call: Call, key: str) -> None:
         del vm.config[key]
 
 
+def put(pve: Any, vm: Any, key: str, value: Any) -> None:
+    """A drive that takes a slot leaves the one that was there unused."""
+    old, vm.config[key] = vm.config.get(key), value
+    if volumes.is_drive(key):
+        volume = properties(value)[0]
+        for unused in [k for k, v in vm.config.items() if k.startswith("unused") and v == volume]:
+            del vm.config[unused]
+        if old and properties(old)[0] != volume:
+            volumes.detach(pve, vm, old)
+
+
+def take_pending_drives(pve: Any, vm: Any) -> None:
+    """fakepve would forget the volumes that they displace."""
+    for key in [key for key in vm.pending if volumes.is_drive(key)]:
+        if (value := vm.pending.pop(key)) is None:
+            volumes.detach(pve, vm, vm.config.pop(key))
+        else:
+            put(pve, vm, key, value)
+
+
 def change(call: Call) -> None:
     vm = call.vm
     updates = {key: value for key, value in call.values.items() if key not in NOT_CONFIG}
     for key, value in updates.items():
         access.check_key(call, key, value)
+        if key in vm.config:
+            mappings.check_device(call, key, vm.config[key])
     check_unlocked(vm)
     for key in re.findall(r"[^;, ]+", call.values.get("delete", "")):
         remove(call, key)
@@ -81,13 +103,7 @@ def change(call: Call) -> None:
             vm.pending[key] = value
             continue
         vm.pending.pop(key, None)
-        vm.config[key] = value
-        if volumes.is_drive(key):
-            volume = properties(value)[0]
-            for unused in [
-                k for k, v in vm.config.items() if k.startswith("unused") and v == volume
-            ]:
-                del vm.config[unused]
+        put(call.pve, vm, key, value)
     vm.name = vm.config.get("name", vm.name)
 
 
@@ -119,7 +135,7 @@ async def rebuild_seed(call: Call) -> None:
 
 @answers("POST", "/nodes/{node}/qemu")
 async def create(call: Call) -> Any:
-    access.check_bridges(call, call.values)
+    access.check_beyond_the_vm(call, call.values)
     started = await call.passed_on()
     if vm := call.pve.vm(call.values["vmid"]):
         vm.template = bool(vm.config.get("template"))
@@ -148,7 +164,14 @@ async def clone(call: Call) -> Any:
 @answers("POST", VM + "/status/start")
 async def start(call: Call) -> Any:
     vm = call.vm
-    known = {*call.pve.bridges[vm.node], *call.pve.vnets}
-    missing = [card["bridge"] for card in access.cards(vm.config) if card["bridge"] not in known]
-    vm.start_error = f"bridge '{missing[0]}' does not exist" if missing else None
+    device = mappings.absent(call.pve, vm.config | vm.pending, vm.node)
+    vm.start_error = access.absent_bridge(call.pve, vm) or device
+    if vm.status != "running":
+        take_pending_drives(call.pve, vm)
+    return await call.passed_on()
+
+
+@answers("POST", VM + "/status/reboot")
+async def reboot(call: Call) -> Any:
+    take_pending_drives(call.pve, call.vm)
     return await call.passed_on()

@@ -5,7 +5,7 @@ from typing import Any
 from fakepve import PveError
 
 from . import access, volumes
-from .calls import VM, Call, answers, refusal
+from .calls import CONTAINER, VM, Call, answers, refusal
 
 
 @answers("GET", "/cluster/resources")
@@ -89,16 +89,17 @@ async def replication_jobs(call: Call) -> Any:
 
 
 @answers("DELETE", VM)
+@answers("DELETE", CONTAINER)
 async def destroy(call: Call) -> Any:
-    pve, vmid, purges = call.pve, call.vm.vmid, call.values.get("purge")
+    pve, vmid, purges = call.pve, call.values["vmid"], call.values.get("purge")
     if vmid in pve.replicated and not purges:
         raise refusal(
             f"There is a replication job '{vmid}-0' for guest '{vmid}' - Please remove that first."
         )
     started = await call.passed_on()
-    if pve.vm(vmid) is None:
+    if pve.guest(vmid) is None:
         pve.grants.pop(f"/vms/{vmid}", None)
-    if purges and pve.vm(vmid) is None:
+    if purges and pve.guest(vmid) is None:
         pve.replicated.discard(vmid)
         for name, job in list(pve.jobs.items()):
             if "vmid" in job:

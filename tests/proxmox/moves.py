@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from . import volumes
+from . import mappings, volumes
 from .calls import VM, Call, answers, joined, properties, refusal
 from .config import check_unlocked
 
@@ -84,6 +84,9 @@ async def migrate(call: Call) -> Any:
 
     def work() -> None:
         if not pve.nodes[target]["online"]:
+            raise refusal("migration aborted")
+        has_devices = any(map(mappings.kind_of, vm.config))
+        if mappings.absent(pve, vm.config, target) or (has_devices and vm.status == "running"):
             raise refusal("migration aborted")
         for volume in drives.values():
             store = pve.storages[volumes.storage_of(volume)]

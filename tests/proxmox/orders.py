@@ -35,6 +35,22 @@ class Orders:
         self.pve.vm(vmid).template = True
         self.configure(vmid, {"template": 1, "tags": "baobab;template"})
 
+    def add_file(self, volume: str) -> None:
+        """Such as `local:vztmpl/baobab-debian-13.tar.zst`, which terraform/templates downloads."""
+        storage, content, name = re.split("[:/]", volume, maxsplit=2)
+        self.pve.store_file(storage, name, 1 << 20, content)
+
+    def remove_file(self, volume: str) -> None:
+        volumes.free(self.pve, volume)
+        self.pve.storages[volumes.storage_of(volume)]["files"].discard(volume.partition("/")[2])
+
+    def set_mapping(self, kind: str, name: str, nodes: list[str] | None) -> None:
+        """A `pci` or `usb` mapping with a device on each of these nodes. None removes it."""
+        if nodes is None:
+            del self.pve.mappings[kind][name]
+        else:
+            self.pve.mappings[kind][name] = nodes
+
     def attach(self, vmid: int, slot: str, storage: str, gib: int) -> None:
         form = "qcow2" if volumes.holds_files(self.pve, storage) else "raw"
         volume = volumes.allocate(self.pve, storage, vmid, form, gib * volumes.GIB)
@@ -72,13 +88,13 @@ class Orders:
         self.pve.unreported.add(vmid)
 
     def add_snapshot(self, vmid: int, name: str, description: str, taken: int) -> None:
-        vm = self.pve.vm(vmid)
-        vm.snapshots[name] = vm.config | {"description": description, "snaptime": taken}
+        guest = self.pve.guest(vmid)
+        guest.snapshots[name] = guest.config | {"description": description, "snaptime": taken}
 
     def grant_only(self, grants: dict[str, list[str]], unpropagated: tuple[str, ...] = ()) -> None:
         """The token's privileges, by path."""
         self.pve.grants = {
-            path: access.Grant(set(names), path not in unpropagated)
+            path: access.Grant(set(names), set(names if path in unpropagated else ()))
             for path, names in grants.items()
         }
 
@@ -95,9 +111,9 @@ class Orders:
 
     def power(self, vmid: int, status: str | None = None) -> Any:
         """Sets the power state, if one is given, and tells it."""
-        vm = self.pve.vm(vmid)
-        vm.status = vm.qmpstatus = status or vm.status
-        return vm.status
+        guest = self.pve.guest(vmid)
+        guest.status = guest.qmpstatus = status or guest.status
+        return guest.status
 
     def grants(self) -> dict[str, list[str]]:
         return {path: sorted(grant.privileges) for path, grant in self.pve.grants.items()}
