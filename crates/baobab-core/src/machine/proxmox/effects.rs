@@ -78,6 +78,9 @@ pub fn effects(kind: &str, action: Action, before: &Value, after: &Value, paths:
         Action::Delete | Action::Replace if [VM, CONTAINER].contains(&kind) && before["protection"] == true => {
             update.block("Proxmox's protection is on for it".into(), UNPROTECT)
         }
+        Action::Import if [VM, CONTAINER].contains(&kind) => {
+            update.effects.words.push("nothing changes on the guest".into())
+        }
         Action::Update if kind == VM => update.judge(),
         _ => {}
     }

@@ -1,5 +1,6 @@
 //! What is particular to the machines of Proxmox and its provider, `bpg/proxmox` 0.111.
 
+mod attributes;
 pub mod cluster;
 mod effects;
 mod errors;
@@ -8,6 +9,7 @@ pub mod privileges;
 pub mod rollback;
 pub mod shape;
 
+pub use attributes::{is_a_setting, is_seen_by_provider, is_terraforms_own};
 pub use effects::{disk_details, effects, mac_address};
 pub use errors::{ID_IS_TAKEN, advise, is_transient};
 

@@ -15,7 +15,7 @@ use super::differences::{describe, differences, label, overlay, pointer_step};
 use super::source::HiddenProvisioners;
 use crate::error::Result;
 use crate::event::Action;
-use crate::fleet::{Output, Outputs, unknown};
+use crate::fleet::{Output, Outputs, has_unknown, unknown};
 use crate::machine::{self, HIDDEN, Machine, Needs, proxmox};
 use crate::plan::Resource;
 use crate::{files, names};
@@ -141,19 +141,42 @@ impl Changes {
     }
 }
 
+impl RawChange {
+    /// An import fills in none of the attributes that only steer the provider, so those always differ.
+    fn differences(&self, is_guest: bool) -> Vec<String> {
+        let mut paths = match action_of(&self.actions) {
+            Action::Update | Action::Replace => differences(&self.before, &self.after),
+            _ => Vec::new(),
+        };
+        if is_guest && !self.importing.is_null() {
+            paths.retain(|path| {
+                !proxmox::is_terraforms_own(path) && proxmox::is_seen_by_provider(path, &self.before, &self.after)
+            });
+        }
+        paths
+    }
+
+    /// Whether a setting of a guest is only known after the apply, and so may differ.
+    fn hides_a_change(&self) -> bool {
+        let mut attributes = self.after.as_object().into_iter().flatten();
+        attributes.any(|(name, value)| has_unknown(value) && proxmox::is_a_setting(name))
+    }
+}
+
 impl RawResource {
     fn read(mut self, provisioning: Provisioning, vanished: bool, needs: &mut Needs) -> Resource {
         let (kind, change) = (&self.r#type, &mut self.change);
         let imports = !change.importing.is_null();
+        overlay(&mut change.after, &change.after_unknown, &unknown());
+        let is_guest = [proxmox::VM, proxmox::CONTAINER].contains(&kind.as_str());
+        let differences = change.differences(is_guest);
         let action = match action_of(&change.actions) {
             Action::Keep if imports => Action::Import,
+            Action::Update if imports && is_guest && differences.is_empty() && !change.hides_a_change() => {
+                Action::Import
+            }
             Action::Keep if self.previous_address.is_some() => Action::Move,
             action => action,
-        };
-        overlay(&mut change.after, &change.after_unknown, &unknown());
-        let differences = match action {
-            Action::Update | Action::Replace => differences(&change.before, &change.after),
-            _ => Vec::new(),
         };
         let mut effects = proxmox::effects(kind, action, &change.before, &change.after, &differences);
         let leaves_old = action == Action::Create && !change.before.is_null();
