@@ -15,7 +15,7 @@ narrowed = $(if $(PLAYBOOK),$(call quoted,$(PLAYBOOK))) $(if $(LIMIT),--limit $(
 	$(if $(TAGS),--tags $(call quoted,$(TAGS)))
 
 .PHONY: help sandbox sandbox-setup sandbox-build test test-quick test-ansible test-vm lint crash-test bench dist schema
-.PHONY: tf-init tf-plan tf-apply tf-inventory check deploy
+.PHONY: release release-again tf-init tf-plan tf-apply tf-inventory check deploy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
@@ -69,6 +69,12 @@ dist: ## An archive and a .deb in dist/
 schema: ## Write the settings' JSON Schema again
 	cargo run --quiet --locked --package baobab -- schema >baobab.schema.json.new
 	mv baobab.schema.json.new baobab.schema.json
+
+release: ## Record the shipped lab, as a base for later upgrades
+	@scripts/record-release next $(BAOBAB)
+
+release-again: ## The same, in the place of the newest release, if that is not out yet
+	@scripts/record-release again $(BAOBAB)
 
 tf-init: ## terraform init in TF_ENV
 	$(BAOBAB) tf $(TF_ENV) -- init

@@ -1,4 +1,4 @@
-//! Embeds this repository's lab, for `baobab init` to write.
+//! Embeds this repository's lab, for `baobab init` to write, and the recorded releases, for `baobab upgrade`.
 
 use std::error::Error;
 use std::fmt::Write;
@@ -45,7 +45,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let executable = path.metadata()?.permissions().mode() & 0o100 != 0;
             writeln!(
                 table,
-                "File {{ path: {relative:?}, executable: {executable}, bytes: include_bytes!({path:?}) }},"
+                "Embedded {{ path: {relative:?}, executable: {executable}, text: include_str!({path:?}) }},"
             )?;
             println!("cargo::rerun-if-changed={}", path.display());
         }
@@ -56,5 +56,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     for folder in QUIET {
         println!("cargo::rerun-if-changed={}", repository.join(folder).display());
     }
-    Ok(std::fs::write(PathBuf::from(std::env::var("OUT_DIR")?).join("lab.rs"), table + "]")?)
+    let out = PathBuf::from(std::env::var("OUT_DIR")?);
+    std::fs::write(out.join("lab.rs"), table + "]")?;
+
+    let releases = repository.join("crates/baobab-core/releases");
+    println!("cargo::rerun-if-changed={}", releases.display());
+    let patches = (1..).map(|number| releases.join(format!("{number}.patch"))).take_while(|patch| patch.is_file());
+    let patches: Vec<String> = patches.map(|patch| format!("include_str!({patch:?})")).collect();
+    Ok(std::fs::write(out.join("releases.rs"), format!("&[{}]", patches.join(", ")))?)
 }

@@ -18,10 +18,12 @@ pub async fn commit(runner: &Runner<'_>, root: &Path) -> Option<String> {
 
 /// The files, relative to `root`, that are committed as they stand.
 pub async fn committed(runner: &Runner<'_>, root: &Path) -> Option<BTreeSet<String>> {
-    let tracked = git(runner, root, &["ls-files", "-z"]).await?;
+    let tracked = git(runner, root, &["ls-files", "-v", "-z"]).await?;
     let changed = git(runner, root, &["diff", "HEAD", "--relative", "--no-renames", "--name-only", "-z"]).await?;
     let changed: BTreeSet<&str> = changed.split('\0').collect();
-    Some(tracked.split('\0').filter(|file| !changed.contains(file)).map(String::from).collect())
+    // Any other letter marks a file whose changes git has been told to overlook.
+    let watched = tracked.split('\0').filter_map(|line| line.strip_prefix("H "));
+    Some(watched.filter(|file| !changed.contains(file)).map(String::from).collect())
 }
 
 /// Whether `git add` would take a file, which need not exist yet.

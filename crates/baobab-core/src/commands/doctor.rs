@@ -19,7 +19,7 @@ use crate::request::Scope;
 use crate::session::Session;
 use crate::stacks::planning;
 use crate::terraform::{Root, State};
-use crate::{ansible, terraform};
+use crate::{ansible, scaffold, terraform};
 
 struct Doctor<'a> {
     reporter: &'a Reporter<'a>,
@@ -30,6 +30,9 @@ struct Doctor<'a> {
 
 pub async fn doctor(lab: &Lab, env: Option<&str>, reporter: &Reporter<'_>) -> Result<()> {
     let (names, failed) = (super::looking::chosen(lab, env)?, Cell::new(0));
+    if let Some((verdict, finding)) = scaffold::upgrade::finding(lab) {
+        reporter.finding("lab", verdict, finding);
+    }
     for name in &names {
         let prefix = if names.len() > 1 { format!("{name} ") } else { String::new() };
         let doctor = Doctor { reporter, prefix, failed: &failed };

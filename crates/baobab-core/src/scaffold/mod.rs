@@ -1,10 +1,13 @@
-//! Starting a lab, adopting an existing repository, and adding an environment. Nothing is overwritten.
+//! Starting a lab, adopting an existing repository, adding an environment, and upgrading the lab's files.
+//! Only an upgrade overwrites anything.
 
 mod copy;
 mod private;
 mod propose;
+mod releases;
 mod review;
 mod starter;
+pub mod upgrade;
 
 use std::path::Path;
 

@@ -56,7 +56,7 @@ pub struct Ui {
 
 impl Ui {
     pub fn new(screen: Screen, view: View, command: &Command, options: &Options) -> Self {
-        let ending = Ending::of(command);
+        let ending = Ending::of(command, options);
         // Ansible's own questions, such as those of --step, would be drawn over.
         let child_asks = matches!(command, Command::Deploy { args, .. } if args.iter().any(|arg| arg == "--step"));
         let live = view.form != Form::Json && ending != Ending::Child && !child_asks && !view.debug && screen.go_live();

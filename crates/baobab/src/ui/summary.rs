@@ -1,7 +1,7 @@
 //! The last lines of a command: how it ended, what changed, where the time went, what to type next.
 
-use baobab_core::Command;
 use baobab_core::event::{Outcome, Summary, Timing};
+use baobab_core::{Command, Options};
 
 use super::text::{BOLD, DIM, GREEN, RED, YELLOW, clean, cut, duration, hang, pad, paint};
 
@@ -26,9 +26,10 @@ pub enum Ending {
 }
 
 impl Ending {
-    pub fn of(command: &Command) -> Self {
+    pub fn of(command: &Command, options: &Options) -> Self {
         use Command::*;
         match command {
+            Upgrade if options.check => Self::Look,
             Tf { .. } | Ssh { .. } => Self::Child,
             Graph { .. } | Schema | Runs { .. } => Self::Document,
             Plan { .. } => Self::Plan,

@@ -16,7 +16,7 @@ fn a_new_lab_is_this_repositorys_own_and_its_sandbox_is_valid() {
     for file in ["baobab.schema.json", "scripts/setup", "scripts/requirements.txt"] {
         shipped.copy_in(&repository().join(file), file);
     }
-    let all_but = "':!README.md' ':!.gitignore'";
+    let all_but = "':!README.md' ':!.gitignore' ':!baobab.release.yml'";
     assert_eq!(listing(&lab, all_but), listing(&shipped, all_but));
     assert!(listing(&lab, "scripts/setup").starts_with("100755"));
     assert_eq!(lab.sh("git status --short --ignored | grep -c '^!!'").stdout, "0\n", "nothing private came along");
@@ -25,6 +25,9 @@ fn a_new_lab_is_this_repositorys_own_and_its_sandbox_is_valid() {
     assert!(!lab.read(".gitignore").contains("target"));
 
     lab.baobab("validate sandbox").ok();
+    let record = lab.read("baobab.release.yml");
+    lab.baobab("upgrade").ok().says("up to date").says("nothing was changed");
+    assert!(record.contains("version: 1") && record == lab.read("baobab.release.yml"), "{record}");
 }
 
 #[test]
