@@ -11,6 +11,13 @@ APP1 = "disk = 20 }"
 RELEASED = Path(__file__).parent / "released"
 
 
+def use_released(lab: Lab) -> None:
+    shutil.rmtree(lab.dir / "terraform/modules/proxmox_vm")
+    shutil.copytree(RELEASED, lab.dir / "terraform", dirs_exist_ok=True)
+    main = lab.dir / "terraform/environments/staging/main.tf"
+    main.write_text(main.read_text().replace("container_templates = var.container_templates", ""))
+
+
 def test_every_root_settles_with_the_documented_token_and_leaves_the_others_alone(
     either: Lab,
 ) -> None:
@@ -25,10 +32,14 @@ def test_every_root_settles_with_the_documented_token_and_leaves_the_others_alon
         "aliases": ["www"],
         "vars": {},
         "managed": True,
+        "started": True,
+        "type": "vm",
         "vm_id": 2021,
         "node": "pve1",
         "cores": 2,
         "memory": 2048,
+        "disk": 20,
+        "data_disks": {},
     }
     staging.run("apply", "plan")
     production.apply()
@@ -65,7 +76,7 @@ def test_the_templates_root_takes_over_no_guest_that_has_its_id(either: Lab) -> 
 
 
 def test_a_stranger_that_the_released_root_took_over_is_not_deleted(lab: Lab) -> None:
-    shutil.copytree(RELEASED, lab.dir / "terraform", dirs_exist_ok=True)
+    use_released(lab)
     lab.order("add_vm", 9013, "photos")
     lab.order("attach", 9013, "scsi0", "local-lvm", 50)
     templates, photos = Root(lab, "templates"), lab.guests()
@@ -78,7 +89,7 @@ def test_a_stranger_that_the_released_root_took_over_is_not_deleted(lab: Lab) ->
 
 
 def test_todays_files_neither_replace_nor_restart_what_the_released_ones_made(lab: Lab) -> None:
-    shutil.copytree(RELEASED, lab.dir / "terraform", dirs_exist_ok=True)
+    use_released(lab)
     templates, staging = Root(lab, "templates"), lab.environment("staging")
     staging.edit("main.tf", "host = 11,", 'host = 11, storage = "nas", protection = true,')
     staging.edit("main.tf", "host = 12,", 'host = 12, node = "pve2", vlan = 20,')
@@ -88,9 +99,8 @@ def test_todays_files_neither_replace_nor_restart_what_the_released_ones_made(la
     before = lab.guests()
     lab.order("sent")
 
-    for file in RELEASED.rglob("*.tf"):
-        path = file.relative_to(RELEASED)
-        shutil.copy(REPO / "terraform" / path, lab.dir / "terraform" / path)
+    shutil.copytree(REPO / "terraform/modules", lab.dir / "terraform/modules", dirs_exist_ok=True)
+    shutil.copy(REPO / "terraform/templates/main.tf", templates.dir)
     for root in (templates, staging):
         root.apply()
         assert root.is_settled()
@@ -159,6 +169,74 @@ def test_each_mistake_is_reported_with_its_host(lab: Lab) -> None:
         "trunk": ("host = 41, vlan = 5000", "vlan must be"),
         "clash": ("host = 42, vm_id = 9013", "its VM id is a template's"),
         "odd-id": ('host = 43, vm_id = "x"', "vm_id must be"),
+        "kind": ('host = 44, type = "docker"', "type must be"),
+        "both": ("host = 45, number = 46", "number is another word for host"),
+        "gpu": ('host = 47, type = "lxc", pci = ["igpu"]', "pci is for VMs"),
+        "nested": ("host = 48, nesting = true", "nesting is for containers"),
+        "keyring": ('host = 49, type = "lxc", keyctl = true', "keyctl: only the root@pam login"),
+        "rooted": (
+            'host = 50, type = "lxc", unprivileged = false, nesting = true',
+            "nesting on a privileged container: only the root@pam login",
+        ),
+        "bound": (
+            'host = 51, type = "lxc", data_disks = { mp0 = { bind = "/tank", mount = "/t" } }',
+            "data_disks.mp0.bind mounts a folder of the node: only the root@pam login",
+        ),
+        "bare": (
+            'host = 52, type = "lxc", data_disks = { mp0 = { size = 1 } }',
+            "data_disks.mp0 needs a mount",
+        ),
+        "gap": (
+            'host = 53, type = "lxc", data_disks = { mp1 = { size = 1, mount = "/a" } }',
+            "data_disks: mount points are numbered from mp0",
+        ),
+        "distro": ('host = 54, type = "lxc", template = "alpine"', "template must be one of"),
+        "climbs": (
+            'host = 55, data_disks = { scsi1 = { size = 1, mount = "/srv/../etc" } }',
+            "data_disks.scsi1.mount must be a path",
+        ),
+        "twice": (
+            "host = 56, data_disks = "
+            '{ scsi1 = { size = 1, mount = "/a" }, scsi2 = { size = 1, mount = "/a" } }',
+            "two data_disks have the same mount",
+        ),
+        "option": (
+            "host = 57, data_disks = { scsi1 = { size = 1, mont = 1 } }",
+            'data_disks.scsi1 has the unknown key "mont"',
+        ),
+        "cached": ('host = 58, disk_options = { cache = "yes" }', "disk_options.cache must be"),
+        "routes": (
+            'host = 59, nics = [{ bridge = "vmbr1", gateway = "10.30.0.1" }]',
+            "nics[0].gateway would be a second one",
+        ),
+        "card": ('host = 60, nics = { bridge = "vmbr1" }', "nics must look like"),
+        "loose": ("host = 61, nics = [{ vlan = 3 }]", "nics[0].bridge must be"),
+        "prefix": (
+            'host = 62, nics = [{ bridge = "b", address = "10.30.0.5" }]',
+            "nics[0].address must be",
+        ),
+        "order": (
+            'host = 63, nics = [{ bridge = "b" }, { bridge = "b", dhcp = true }]',
+            "nics[1].address: cards with an address",
+        ),
+        "taken": (
+            'host = 64, nics = [{ bridge = "b", address = "10.20.0.21/24" }]',
+            "nics[0].address: app1 has the address 10.20.0.21 too",
+        ),
+        "mac-a": ('host = 65, mac = "BC:24:11:00:00:0A"', "mac: mac-b has the MAC"),
+        "mac-b": (
+            'host = 66, nics = [{ bridge = "b", mac = "bc:24:11:00:00:0a" }]',
+            "nics[0].mac: mac-a has the MAC BC:24:11:00:00:0A too",
+        ),
+        "group": ('host = 67, mac = "01:00:5E:00:00:01"', "mac must be a unicast MAC"),
+        "raw": ('host = 68, pci = ["0000:00:02.0"]', "pci must be a list"),
+        "stick": ('host = 69, usb = "tuner"', "usb must be a list"),
+        "efi": ('host = 70, firmware = "ovmf"', "firmware must be"),
+        "chip": ('host = 71, tpm = "yes"', "tpm must be a map"),
+        "first": ("host = 72, startup = 3", "startup must look like"),
+        "disc": ('host = 73, iso = "local:iso/a.iso"', 'iso needs template = "none"'),
+        "nowhere": ('template = "none", vm_id = 174', "without host it has no address"),
+        "no-id": ('template = "none", managed = false', "vm_id must be"),
     }
     staging = lab.environment("staging")
     entries = "".join(f"\n{name} = {{ {keys} }}" for name, (keys, _) in mistakes.items())

@@ -1,6 +1,6 @@
 locals {
   # `host` gives the address within var.network, and the VM id above var.vm_id_base.
-  # Memory is in MiB and disks are in GiB. docs/proxmox.md lists every key.
+  # Memory is in MiB and disks are in GiB. docs/guests.md lists every key.
   vms = {
     dns1 = { host = 11, groups = ["dns"] }
     dns2 = { host = 12, groups = ["dns"] }
@@ -28,6 +28,8 @@ module "vms" {
   templates     = var.templates
   template      = var.template
   template_node = var.template_node
+
+  container_templates = var.container_templates
 
   ssh_user        = var.ssh_user
   ssh_public_keys = [var.ssh_public_key]

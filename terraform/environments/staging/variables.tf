@@ -69,8 +69,14 @@ variable "templates" {
   default     = { debian-13 = 9013 }
 }
 
+variable "container_templates" {
+  description = "The file of each container template, by name, as terraform/templates prints them. Null means debian-13 on local."
+  type        = map(string)
+  default     = null
+}
+
 variable "template" {
-  description = "The template of a VM that names none."
+  description = "The template of a guest that names none."
   type        = string
   default     = "debian-13"
 }

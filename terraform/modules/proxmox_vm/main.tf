@@ -1,11 +1,15 @@
+# The VMs that are cloned from a template, and set up by cloud-init.
+
 resource "proxmox_virtual_environment_vm" "vm" {
-  for_each = local.vms
+  for_each = { for name, vm in local.vms : name => vm if !vm.is_container && !vm.is_plain }
 
   name        = each.key
   description = "Managed by Terraform. Changes made here are undone."
   vm_id       = each.value.vm_id
   tags        = each.value.tags
   protection  = each.value.protection
+  started     = each.value.started
+  on_boot     = each.value.on_boot
 
   # Without migrate, another node means another VM.
   node_name = each.value.node
@@ -21,6 +25,8 @@ resource "proxmox_virtual_environment_vm" "vm" {
 
   boot_order    = ["scsi0"]
   scsi_hardware = "virtio-scsi-single"
+  bios          = each.value.firmware == "uefi" ? "ovmf" : "seabios"
+  machine       = each.value.machine
 
   # A full clone outlives its template and can move between nodes and storages.
   # Never set retries: on a second try the provider takes a guest that already has the id for its own.
@@ -42,30 +48,101 @@ resource "proxmox_virtual_environment_vm" "vm" {
   }
 
   cpu {
-    cores = each.value.cores
-    type  = each.value.cpu_type
+    cores   = each.value.cores
+    sockets = each.value.sockets
+    type    = each.value.cpu_type
   }
 
   memory {
     dedicated = each.value.memory
+    floating  = each.value.balloon
   }
 
   # scsi0 is the template's disk; any other slot here would add a second one.
   dynamic "disk" {
-    for_each = merge(each.value.data_disks, { scsi0 = { size = each.value.disk } })
+    for_each = each.value.disks
 
     content {
       interface    = disk.key
       size         = disk.value.size
-      datastore_id = try(disk.value.storage, each.value.storage)
-      discard      = "on"
-      iothread     = true
+      datastore_id = disk.value.storage
+      discard      = disk.value.discard ? "on" : "ignore"
+      iothread     = disk.value.iothread
+      ssd          = disk.value.ssd
+      cache        = disk.value.cache
+      aio          = disk.value.aio
+      backup       = disk.value.backup
+      replicate    = disk.value.replicate
+      serial       = disk.value.serial
     }
   }
 
-  network_device {
-    bridge  = each.value.bridge
-    vlan_id = each.value.vlan
+  dynamic "efi_disk" {
+    for_each = each.value.efi
+
+    content {
+      datastore_id      = efi_disk.value.storage
+      type              = efi_disk.value.type
+      pre_enrolled_keys = efi_disk.value.secure_boot
+    }
+  }
+
+  dynamic "tpm_state" {
+    for_each = each.value.tpm
+
+    content {
+      datastore_id = tpm_state.value.storage
+      version      = tpm_state.value.version
+    }
+  }
+
+  dynamic "network_device" {
+    for_each = each.value.cards
+
+    content {
+      bridge       = network_device.value.bridge
+      vlan_id      = network_device.value.vlan
+      mac_address  = network_device.value.mac
+      model        = network_device.value.model
+      firewall     = network_device.value.firewall
+      mtu          = network_device.value.mtu
+      queues       = network_device.value.queues
+      rate_limit   = network_device.value.rate
+      trunks       = network_device.value.trunks
+      disconnected = network_device.value.disconnected ? true : null
+    }
+  }
+
+  dynamic "hostpci" {
+    for_each = each.value.pci
+
+    content {
+      device  = "hostpci${hostpci.key}"
+      mapping = hostpci.value.mapping
+      pcie    = hostpci.value.pcie
+      xvga    = hostpci.value.primary_gpu
+      rombar  = hostpci.value.rombar
+      mdev    = hostpci.value.mdev
+    }
+  }
+
+  dynamic "usb" {
+    for_each = each.value.usb
+
+    content {
+      mapping = usb.value.mapping
+      usb3    = usb.value.usb3
+    }
+  }
+
+  dynamic "startup" {
+    for_each = each.value.startup[*]
+
+    content {
+      order      = try(startup.value.order, null)
+      up_delay   = try(startup.value.up_delay, null)
+      down_delay = try(startup.value.down_delay, null)
+    }
   }
 
   operating_system {
@@ -87,10 +164,14 @@ resource "proxmox_virtual_environment_vm" "vm" {
       servers = coalescelist(var.resolvers, [each.value.gateway])
     }
 
-    ip_config {
-      ipv4 {
-        address = "${each.value.ip}/${each.value.prefix}"
-        gateway = each.value.gateway
+    dynamic "ip_config" {
+      for_each = [for card in each.value.cards : card if card.dhcp || card.address != null]
+
+      content {
+        ipv4 {
+          address = coalesce(ip_config.value.address, "dhcp")
+          gateway = ip_config.value.gateway
+        }
       }
     }
 

@@ -1,5 +1,5 @@
 variable "vms" {
-  description = "The VMs, by host name. Only `host` is required; docs/proxmox.md lists the keys."
+  description = "The VMs and containers, by host name. Only `host` is required; docs/guests.md lists the keys."
 
   # An object type would drop a misspelt key in silence, and would force every host's `vars` into one shape.
   type     = any
@@ -87,8 +87,15 @@ variable "templates" {
   }
 }
 
+variable "container_templates" {
+  description = "The file of each container template, by name."
+  type        = map(string)
+  default     = { debian-13 = "local:vztmpl/baobab-debian-13.tar.zst" }
+  nullable    = false
+}
+
 variable "template" {
-  description = "The template of a VM that names none."
+  description = "The template of a guest that names none."
   type        = string
   nullable    = false
 }
