@@ -16,6 +16,7 @@ use crate::plan::{Guest, Purpose};
 use crate::planner::{self, Opening, Planner};
 use crate::request::Scope;
 use crate::session::Session;
+use crate::terraform::GuestMap;
 
 type Findings = Vec<(Verdict, Problem)>;
 
@@ -164,18 +165,26 @@ async fn strays(session: &Session<'_>, Expected { desired, machines, .. }: &Expe
     let matches = hosts.map(|(name, host)| platform.guests_of(name, host, &guests));
     let claimed = matches.filter(|found| found.len() == 1).map(|found| &found[0].id);
     let claimed: BTreeSet<&String> = claimed.chain(machines.iter().filter_map(|(_, id)| id.as_ref())).collect();
+    let elsewhere = planner::imports::held_by_others(session);
     let is_ignored = |text: &String| env.platform.ignore.is_match(text);
     let strays = guests.iter().filter(|guest| {
         platform.is_near(&own, guest)
             && !claimed.contains(&guest.id)
+            && !elsewhere.contains_key(&guest.id)
             && !is_ignored(&guest.id)
             && !is_ignored(&guest.name)
     });
+    let can_adopt = env.stacks.iter().any(|stack| GuestMap::of(env, stack).is_some());
     let finding = |guest: &Guest| {
         let id = if guest.id == guest.name { String::new() } else { format!(" ({} on {})", guest.id, guest.node) };
         let stray = problem(format!("no environment manages {}{id}", guest.name));
         let adoption = platform.adoption(guest, machines.first().map(|(address, _)| address.as_str()));
-        (Verdict::Drift, stray.with(adoption).hint(format!("or add {} to platform.ignore", guest.id)))
+        let ignore = format!("or add {} to platform.ignore", guest.id);
+        let hint = match can_adopt {
+            true => format!("`baobab adopt {} {}` takes it over as it is; {ignore}", env.name, guest.id),
+            false => ignore,
+        };
+        (Verdict::Drift, stray.with(adoption).hint(hint))
     };
     let mut found: Findings = strays.map(finding).collect();
     found.extend(found.is_empty().then(|| (Verdict::Ok, problem("no guest is a stray"))));

@@ -5,6 +5,7 @@ pub mod deploy;
 pub mod destroy;
 pub mod evidence;
 mod fit;
+pub mod imports;
 mod migration;
 mod notes;
 pub mod offline;

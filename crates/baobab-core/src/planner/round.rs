@@ -113,7 +113,7 @@ impl Round {
             steps.push(Step::Start(self.power.stopped));
         }
         let fit = fit::check(stacks, &steps).await?;
-        evidence.obstacles = fit.obstacles;
+        evidence.obstacles = [fit.obstacles, super::imports::taken(stacks)].concat();
         shown.notes.extend(fit.notes);
         steps.extend(applies.into_iter().map(Step::Apply));
         if !stacks.is_waiting() {

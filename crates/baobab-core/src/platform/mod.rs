@@ -12,6 +12,7 @@ use crate::error::{Result, problem};
 use crate::event::{Problem, Verdict};
 use crate::fleet::{Fleet, Host};
 use crate::machine::Needs;
+use crate::machine::proxmox::entry::Found;
 use crate::plan::{DeleteSnapshot, Guest, Permit, Rollback, TakeSnapshot};
 use crate::process::Runner;
 
@@ -50,6 +51,14 @@ trait Driver {
     fn adoption(&self, guest: &Guest, sibling: Option<&str>) -> Vec<String>;
 
     async fn check(&self, needs: &Needs) -> Vec<(Verdict, Problem)>;
+
+    async fn find(&self, id: u32) -> Result<Found> {
+        Err(problem(format!("there is no guest {id} on this platform")).into())
+    }
+
+    fn provider_variables(&self) -> BTreeMap<&'static str, String> {
+        BTreeMap::new()
+    }
 
     async fn judge(&self, _: &Needs) -> Result<Vec<(Verdict, Problem)>> {
         Ok(Vec::new())
@@ -138,6 +147,16 @@ impl<'a> Platform<'a> {
     /// How to bring a stray under Terraform, or be rid of it. `sibling` is the address of a managed machine.
     pub fn adoption(&self, guest: &Guest, sibling: Option<&str>) -> Vec<String> {
         self.0.adoption(guest, sibling)
+    }
+
+    /// All that an entry for this guest has to say.
+    pub async fn find(&self, id: u32) -> Result<Found> {
+        self.0.find(id).await
+    }
+
+    /// The environment in which Terraform's provider reaches it as baobab does. It holds the token.
+    pub fn provider_variables(&self) -> BTreeMap<&'static str, String> {
+        self.0.provider_variables()
     }
 
     /// Whether it can take these changes. A finding that has failed stands in their way.

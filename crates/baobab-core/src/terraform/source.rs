@@ -71,7 +71,7 @@ fn parse(path: &Path, text: &str) -> Option<Value> {
 }
 
 /// A block that is written more than once becomes a list.
-fn each(value: &Value) -> &[Value] {
+pub(super) fn each(value: &Value) -> &[Value] {
     match value {
         Value::Array(items) => items,
         Value::Null => &[],
@@ -79,7 +79,7 @@ fn each(value: &Value) -> &[Value] {
     }
 }
 
-fn labelled(blocks: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub(super) fn labelled(blocks: &Value) -> impl Iterator<Item = (&String, &Value)> {
     let labels = each(blocks).iter().filter_map(Value::as_object).flatten();
     labels.flat_map(|(label, bodies)| each(bodies).iter().map(move |body| (label, body)))
 }
@@ -108,7 +108,7 @@ fn is_opentofus(path: &Path) -> bool {
 }
 
 /// The files of a folder that the tool reads, in the order in which it merges them.
-fn files_in(folder: &Path, dialect: Dialect) -> Vec<PathBuf> {
+pub(super) fn files_in(folder: &Path, dialect: Dialect) -> Vec<PathBuf> {
     read_among(files::entries(folder), folder, dialect)
 }
 

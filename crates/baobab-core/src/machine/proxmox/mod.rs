@@ -3,6 +3,7 @@
 mod attributes;
 pub mod cluster;
 mod effects;
+pub mod entry;
 mod errors;
 pub mod fit;
 pub mod privileges;

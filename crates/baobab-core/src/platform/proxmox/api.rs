@@ -1,5 +1,6 @@
 //! Calls to Proxmox's HTTP API, over verified TLS, and the tasks that they start.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -92,6 +93,11 @@ impl<'a> Api<'a> {
             .max_redirects(0);
         let endpoint = endpoint.trim_end_matches('/').trim_end_matches("/api2/json").into();
         Ok(Self { runner, agent: config.build().into(), endpoint, token: token.into() })
+    }
+
+    pub fn provider_variables(&self) -> BTreeMap<&'static str, String> {
+        let token = self.token.expose_secret().into();
+        [("PROXMOX_VE_ENDPOINT", self.endpoint.clone()), (super::TOKEN_VARIABLE, token)].into()
     }
 
     pub async fn get(&self, path: &str) -> Result<Value> {

@@ -2,6 +2,7 @@
 
 mod api;
 mod doctor;
+mod found;
 mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +16,7 @@ use crate::event::{Problem, Verdict};
 use crate::fleet::{Fleet, Host};
 use crate::machine::Needs;
 use crate::machine::proxmox::cluster::is_on;
+use crate::machine::proxmox::entry::Found;
 use crate::machine::proxmox::fit;
 use crate::names;
 use crate::plan::Guest;
@@ -148,7 +150,7 @@ impl Driver for Proxmox<'_> {
             Some(format!("{before}[{}]{}", Value::from(name.as_str()), key.split_once("\"]")?.1))
         });
         let to = beside.unwrap_or_else(|| format!("{kind}.{}", names::group_name(&name)));
-        let declare = format!("# Declare it at this address too, with vm_id = {}.", guest.id);
+        let declare = format!("# To write it by hand, declare it at this address, with vm_id = {}.", guest.id);
         vec![
             declare,
             "import {".into(),
@@ -156,6 +158,14 @@ impl Driver for Proxmox<'_> {
             format!("  id = \"{}/{}\"", guest.node, guest.id),
             "}".into(),
         ]
+    }
+
+    async fn find(&self, id: u32) -> Result<Found> {
+        self.read_whole(id).await
+    }
+
+    fn provider_variables(&self) -> BTreeMap<&'static str, String> {
+        self.api.provider_variables()
     }
 
     async fn check(&self, needs: &Needs) -> Vec<(Verdict, Problem)> {
