@@ -14,7 +14,7 @@ resource "proxmox_virtual_environment_container" "plain" {
 
   # An import leaves out a block that holds only the provider's defaults, and adding it would be a change.
   dynamic "cpu" {
-    for_each = each.value.cores == 1 ? [] : [1]
+    for_each = can(var.vms[each.key].cores) ? [1] : []
 
     content {
       cores = each.value.cores

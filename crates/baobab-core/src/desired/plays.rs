@@ -117,7 +117,11 @@ pub(super) fn unmatched(desired: &Desired, session: &Session<'_>, scope: &Scope)
     }
     let site = &env.playbooks[&Stage::Site];
     let groups = || names::list(survey.hosts.values().flat_map(|host| &host.groups).collect::<BTreeSet<_>>());
-    if site.iter().any(|path| path.is_file()) && survey.reach_of(site).is_empty() {
+    // As in a lab whose guests were all adopted.
+    let awaits_hosts = survey.plays(site).any(|play| play.pattern == names::MANAGED_GROUP)
+        && env.generate
+        && !desired.hosts.fleet.values().any(|host| host.managed);
+    if site.iter().any(|path| path.is_file()) && survey.reach_of(site).is_empty() && !awaits_hosts {
         let patterns = survey.plays(site).map(|play| format!("hosts: {}", play.pattern));
         let idle = problem(format!("{} matches no host", names::list(site.iter().map(|path| env.lab.show(path)))));
         problems.push(idle.with(patterns).hint(format!("the groups are: {}", groups())));

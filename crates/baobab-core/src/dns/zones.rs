@@ -65,7 +65,10 @@ impl Zones {
         built.networks = dns.networks.clone().unwrap_or_else(|| default_networks(generated));
         built.servers = members.iter().filter(|member| member.serves).cloned().collect();
         if built.servers.is_empty() {
-            let hint = format!("put a host in the group {}, or name another in dns.servers", dns.group);
+            let hint = format!(
+                "put a host in the group {}, name another in dns.servers, or do without the dns key",
+                dns.group
+            );
             built.gaps.push(problem(format!("no host serves the zone {}", dns.zone)).at(settings).hint(hint));
         }
 

@@ -119,7 +119,10 @@ impl<'a> Entry<'a> {
         })?;
         let ip = self.pick_address(written, |_| true)?;
         if ip.is_none() && !has_unknown(written) {
-            let left_out = self.wrong("it has no address, and is left out", "start it, or give it a static address");
+            let left_out = self.wrong(
+                "it has no address, and is left out",
+                "start it, or give it a static address; in baobab's module, that is host",
+            );
             self.reading.notes.push(left_out.at(self.place));
             return Ok(None);
         }

@@ -40,7 +40,7 @@ pub fn held_by_others(session: &Session<'_>) -> BTreeMap<String, Holder> {
 pub fn taken(stacks: &Stacks<'_>) -> Vec<Problem> {
     let imports = stacks.changes().flat_map(|(_, changes)| &changes.resources).filter(|resource| resource.imports);
     let imports: Vec<_> =
-        imports.filter_map(|resource| Some((resource, resource.old.as_ref()?.vm_id.as_ref()?))).collect();
+        imports.filter_map(|resource| Some((resource, resource.machine()?.vm_id.as_ref()?))).collect();
     if imports.is_empty() {
         return Vec::new();
     }

@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod adopt;
 mod adoption;
 mod ansible;
 mod changed;

@@ -9,9 +9,13 @@ use crate::machine::proxmox::cluster::is_on;
 pub fn describe(draft: &mut Draft<'_>) {
     let guest = draft.guest;
     cards(draft);
-    match guest.number("cores") {
-        Some(cores) => draft.keys.set("cores", cores),
-        None => draft.remarks.push("It may use every core. Any cores but 1 would limit it.".into()),
+    // The import has a cpu block only if that holds more than the provider's defaults, and an entry only with cores.
+    let has_more = ["cpulimit", "cpuunits"].iter().any(|key| guest.options(key).is_some_and(|set| set.bare != "0"))
+        || guest.options("arch").is_some_and(|arch| arch.bare != "amd64");
+    let cores = guest.number("cores").unwrap_or(1);
+    draft.keys.some("cores", (cores != 1 || has_more).then_some(cores));
+    if guest.number("cores").is_none() {
+        draft.remarks.push("It may use every core, until you set or change cores.".into());
     }
     match guest.number("memory") {
         Some(memory) => draft.keys.set("memory", memory),

@@ -40,8 +40,9 @@ impl Options {
         self.get(name)?.parse().ok()
     }
 
+    /// Proxmox takes several words for yes, and writes this one.
     pub fn flag(&self, name: &str) -> Option<bool> {
-        Some(["1", "on", "yes", "true"].contains(&self.get(name)?))
+        Some(self.get(name)? == "1")
     }
 
     pub fn gib(&self) -> Option<f64> {

@@ -84,6 +84,7 @@ fn what_no_entry_can_say_is_named_by_its_setting() {
         (false, json!({ "net2": "virtio=BC:24:11:00:00:08,bridge=vmbr1" }), "net2"),
         (false, json!({ "net0": "ne2k_pci=BC:24:11:00:00:08,bridge=vmbr1" }), "net0"),
         (false, json!({ "net0": null }), "net0"),
+        (false, json!({ "cpu": null, "cpulimit": 2 }), "cpulimit"),
         (true, json!({ "mp1": "tank:subvol-7-disk-1,mp=/a,size=1G" }), "mp1"),
         (true, json!({ "rootfs": "/srv/root" }), "rootfs"),
         (true, json!({ "net0": "name=eth0,bridge=vmbr0", "net1": card }), "net0"),

@@ -51,11 +51,19 @@ fn cards(draft: &mut Draft<'_>) {
 
 fn sizes(draft: &mut Draft<'_>) {
     let (guest, keys) = (draft.guest, &mut draft.keys);
-    keys.set("cores", guest.number("cores").unwrap_or(1));
-    keys.unless("sockets", guest.number("sockets").unwrap_or(1), 1);
+    let [cores, sockets] = ["cores", "sockets"].map(|key| guest.number(key).unwrap_or(1));
+    keys.set("cores", cores);
+    keys.unless("sockets", sockets, 1);
     // This is how the provider reads a VM that names no type.
     let cpu = guest.options("cpu");
-    keys.unless("cpu_type", cpu.as_ref().map_or("qemu64", |cpu| cpu.main("cputype")), "x86-64-v2-AES");
+    let cpu_type = cpu.as_ref().map_or("qemu64", |cpu| cpu.main("cputype"));
+    keys.unless("cpu_type", cpu_type, "x86-64-v2-AES");
+    // The module has no cpu block for these values, and so no place in which to leave the rest alone.
+    if (cores, sockets, cpu_type) == (1, 1, "qemu64") {
+        for key in ["cpulimit", "cpuunits", "vcpus"].into_iter().filter(|key| guest.options(key).is_some()) {
+            draft.obstacles.push(format!("{key}: it can't be kept on one core with no CPU type; choose a type"));
+        }
+    }
     match guest.options("memory").and_then(|memory| memory.main("current").parse::<u64>().ok()) {
         Some(memory) => keys.set("memory", memory),
         None => draft.obstacles.push("memory: it is not set, which the provider reads as 0; set it to 512".into()),
