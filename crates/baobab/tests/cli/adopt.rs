@@ -157,7 +157,8 @@ fn a_lab_may_hold_only_adopted_guests_and_no_second_environment_imports_one() {
     let lab = Cluster::quick();
     from_an_iso(&lab);
     lab.write("playbooks/site.yml", "- { hosts: baobab_hosts, tasks: [fail: {}] }\n");
-    lab.edit(SETTINGS, "dns:\n  zone: staging.lab.example\n", "dns: null\n");
+    lab.edit(SETTINGS, "dns:\n  zone: staging.lab.example\n", "");
+    lab.edit("baobab.yml", "dns:\n  verify: false\n", "");
     without_shipped_hosts(&lab, MAIN_TF);
     let run = lab.json("adopt staging 101").ok();
     paste(&lab, MAIN_TF, &run);
