@@ -2,16 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::looking;
 use crate::config::{Environment, Lab};
 use crate::desired::Desired;
 use crate::dns::{self, Data};
 use crate::error::Result;
 use crate::names;
+use crate::planner::evaluated::Taking;
 use crate::reporter::Reporter;
 
 pub async fn graph(lab: &Lab, env: &str, reporter: &Reporter<'_>) -> Result<()> {
-    let (session, desired) = super::looking::described(lab, env, reporter).await?;
-    reporter.text("graph", draw(&session.env, &desired).into_iter().map(|line| line + "\n").collect::<String>());
+    let (session, plan) = looking::described(lab, env, Taking::Whole, reporter).await?;
+    if session.env.generate {
+        looking::stale_hosts(&session.env, &plan).into_iter().for_each(|stale| reporter.note(stale));
+    }
+    reporter.text("graph", draw(&session.env, &plan.desired).into_iter().map(|line| line + "\n").collect::<String>());
     Ok(())
 }
 

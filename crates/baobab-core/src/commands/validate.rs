@@ -5,6 +5,7 @@ use crate::desired::checks;
 use crate::error::{Error, Kind, Result, fail_on, gather, problem};
 use crate::event::Verdict;
 use crate::names::{self, count};
+use crate::planner::evaluated::Taking;
 use crate::planner::offline::{self, OfflinePlan};
 use crate::reporter::Reporter;
 use crate::request::Scope;
@@ -25,7 +26,9 @@ pub async fn validate(lab: &Lab, env: Option<&str>, reporter: &Reporter<'_>) -> 
 
 async fn one(session: &Session<'_>) -> Result<()> {
     let (env, reporter) = (&session.env, session.reporter);
-    let OfflinePlan { desired, mut problems, warnings, mut unchecked } = offline::plan(session).await?;
+    let OfflinePlan { desired, mut problems, warnings, mut unchecked, sights } =
+        offline::plan(session, Taking::Whole).await?;
+    problems.extend(sights.into_iter().filter_map(|sight| sight.mistake));
     problems.extend(checks::problems(&desired, session, &Scope::default()));
     unchecked.extend(session.requirements.get().and_then(|requirements| requirements.unchecked(env)));
 

@@ -3,6 +3,7 @@
 pub mod by_hand;
 pub mod deploy;
 pub mod destroy;
+pub mod evaluated;
 pub mod evidence;
 mod fit;
 pub mod imports;

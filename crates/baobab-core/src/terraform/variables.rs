@@ -82,6 +82,20 @@ impl Root<'_> {
         self.stack.vars.keys().filter_map(stray).chain(self.misplaced_files()).collect()
     }
 
+    /// The required variables that nothing gives a value. None, if a variable file can't be parsed.
+    pub(super) fn unset_variables(&self) -> Vec<&String> {
+        let Some(assigned) = self.assigned() else { return Vec::new() };
+        let is_set = |name: &str| {
+            assigned.contains_key(name)
+                || self.vars.contains_key(name)
+                || self.stack.vars.contains_key(name)
+                || self.stack.inputs.contains_key(name)
+                || self.in_environment(name)
+        };
+        let unset = self.source.variables.iter().filter(|(name, variable)| variable.required && !is_set(name));
+        unset.map(|(name, _)| name).collect()
+    }
+
     /// What to copy and set before this stack can be planned.
     pub fn unconfigured(&self) -> Vec<Problem> {
         let show = |path: &Path| self.env.lab.show(path);
@@ -99,15 +113,7 @@ impl Root<'_> {
             let missing = missing.at(self.env.layers.place(&["platform", "ca_file"]));
             problems.push(missing.hint("copy /etc/pve/pve-root-ca.pem from a node"));
         }
-        let Some(assigned) = self.assigned() else { return problems };
-        let is_set = |name: &str| {
-            assigned.contains_key(name)
-                || self.vars.contains_key(name)
-                || self.stack.vars.contains_key(name)
-                || self.stack.inputs.contains_key(name)
-                || self.in_environment(name)
-        };
-        let unset = self.source.variables.iter().filter(|(name, variable)| variable.required && !is_set(name));
+        let unset = self.unset_variables().into_iter().map(|name| (name, &self.source.variables[name]));
         let (secret, plain): (Vec<_>, Vec<_>) =
             unset.partition(|(_, variable)| variable.sensitive || variable.ephemeral);
         if !plain.is_empty() {

@@ -90,6 +90,10 @@ impl Ui {
             _ if self.view.form == Form::Markdown => markdown::render(event),
             Event::Plan(plan) => plan::render(plan, &self.allowed, width),
             Event::Finding(finding) => message::finding(finding, width),
+            // The findings above it say what was left out.
+            Event::Table { name, rows, .. } if rows.is_empty() && self.in_findings.get() => {
+                format!("No {} in what could be seen.\n", text::clean(name))
+            }
             Event::Table { name, columns, rows, .. } => table::render(name, columns, rows, width),
             Event::Text { text, .. } => text::document(text),
             Event::Summary(summary) => self.ending.render(summary, width),

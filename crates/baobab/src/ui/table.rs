@@ -9,6 +9,8 @@ const GAP: usize = 2;
 const EMPTY: &str = "-";
 /// A cell that wraps more often than this reads better below its row.
 const MOST_LINES: usize = 3;
+/// Where lines may be of any length, as in a pipe, a wider cell pushes out its own row and no other.
+const MOST_PADDING: usize = 100;
 
 struct Column {
     title: String,
@@ -32,6 +34,12 @@ fn cell(value: &Value) -> String {
 impl Column {
     fn widest(&self) -> usize {
         self.cells.iter().chain([&self.title]).map(|cell| text::width(cell)).max().unwrap_or(0)
+    }
+
+    /// The width to which its cells are filled up, when it may take `width` of lines of `room`.
+    fn padding(&self, width: usize, room: usize) -> usize {
+        let widths = self.cells.iter().chain([&self.title]).map(|cell| text::width(cell));
+        if room < u16::MAX.into() { width } else { widths.filter(|width| *width <= MOST_PADDING).max().unwrap_or(0) }
     }
 
     fn narrowest(&self) -> usize {
@@ -58,6 +66,7 @@ pub fn render(name: &str, keys: &[String], rows: &[Value], width: usize) -> Stri
     }
     let widths = fit(&columns, width);
     let (beside, below) = columns.split_at(widths.len());
+    let widths: Vec<_> = beside.iter().zip(&widths).map(|(column, own)| (*own, column.padding(*own, width))).collect();
     let titles = lines(beside.iter().map(|column| &column.title), &widths);
     let mut page: String = titles.lines().map(|line| paint(BOLD, line) + "\n").collect();
     for row in 0..rows.len() {
@@ -83,12 +92,13 @@ fn fit(columns: &[Column], width: usize) -> Vec<usize> {
     widths
 }
 
-fn lines<'a>(cells: impl Iterator<Item = &'a String>, widths: &[usize]) -> String {
-    let cells: Vec<Vec<String>> = cells.zip(widths).map(|(cell, width)| wrap(cell, *width)).collect();
+/// `widths` are where each cell wraps, and how far it is filled up.
+fn lines<'a>(cells: impl Iterator<Item = &'a String>, widths: &[(usize, usize)]) -> String {
+    let cells: Vec<Vec<String>> = cells.zip(widths).map(|(cell, (width, _))| wrap(cell, *width)).collect();
     let line = |depth: usize| {
         let parts =
-            cells.iter().zip(widths).map(|(cell, width)| pad(cell.get(depth).map_or("", |part| part), width + GAP));
-        format!("{}\n", parts.collect::<String>().trim_end())
+            cells.iter().zip(widths).map(|(cell, (_, width))| pad(cell.get(depth).map_or("", |part| part), *width));
+        format!("{}\n", parts.collect::<Vec<_>>().join(&" ".repeat(GAP)).trim_end())
     };
     (0..cells.iter().map(Vec::len).max().unwrap_or(0)).map(line).collect()
 }
@@ -111,5 +121,12 @@ mod tests {
         assert_eq!(shown(35), ["HOST  GROUPS             LAST RUN", "app1  docker_hosts, web  yes"]);
         assert_eq!(shown(29), ["HOST  GROUPS         LAST RUN", "app1  docker_hosts,  yes", "      web"]);
         assert_eq!(shown(25), ["HOST  GROUPS", "app1  docker_hosts, web", "  last run: yes"]);
+    }
+
+    #[test]
+    fn in_a_pipe_a_very_wide_cell_pushes_out_only_its_own_row() {
+        let rows = [json!({ "a": "x", "b": "y" }), json!({ "a": "x".repeat(500), "b": "z" })];
+        let table = render("rows", &["a", "b"].map(String::from), &rows, u16::MAX.into());
+        assert!(table.ends_with(&format!("\nx  y\n{}  z\n", "x".repeat(500))), "{table}");
     }
 }

@@ -1,4 +1,4 @@
-//! `env list`, `env new` and `env diff`.
+//! `env list` and `env new`, and `env diff` of a copy.
 
 use crate::harness::Lab;
 
