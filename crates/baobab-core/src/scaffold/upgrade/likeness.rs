@@ -34,13 +34,15 @@ pub fn is_recognised(part: &Part, lab: &Files) -> bool {
     (0..part.files.values().next().map_or(0, Vec::len)).any(is_like)
 }
 
-/// The parts that are baobab's to upgrade: all of them in a lab that `init` wrote.
-pub fn baobabs(mut parts: Vec<Part>, lab: &Files, has_record: bool) -> Vec<Part> {
-    let is_own = |part: &Part| !COMMON.contains(&&*part.place) && is_recognised(part, lab);
-    if !has_record && parts.iter().filter(|part| is_own(part)).count() < FEWEST_PARTS {
-        parts.retain(is_own);
-    }
-    parts
+/// Whether it shows that a repository has files of baobab's.
+pub fn is_telling(part: &Part, lab: &Files) -> bool {
+    !COMMON.contains(&&*part.place) && is_recognised(part, lab)
+}
+
+/// Whether the repository is the user's own, and not a lab that `init` wrote.
+pub fn is_borrowing(parts: &[Part], lab: &Files, record: Option<&Record>) -> bool {
+    let has_few = || parts.iter().filter(|part| is_telling(part, lab)).count() < FEWEST_PARTS;
+    record.map_or_else(has_few, |record| record.borrowed)
 }
 
 /// How many files speak against a release, since another release has a version that is nearer to them. With `exact`,

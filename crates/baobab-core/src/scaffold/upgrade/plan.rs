@@ -23,6 +23,7 @@ pub struct Plan {
     pub parts: Vec<PartPlan>,
     pub lab: Standing,
     pub newest: usize,
+    borrowed: bool,
     record: Option<Record>,
 }
 
@@ -35,6 +36,10 @@ impl PartPlan {
 
     pub fn is_behind(&self) -> bool {
         self.fates.values().any(|fate| fate.changes() || fate.obstacle().is_some())
+    }
+
+    fn first_obstacle(&self) -> Option<&String> {
+        self.fates.iter().find(|(_, fate)| fate.obstacle().is_some()).map(|(path, _)| path)
     }
 
     /// Blocks the files that would no longer fit the others of their Terraform folder.
@@ -69,19 +74,18 @@ fn is_wanted(part: &Part, base: usize, lab: &Files) -> bool {
 
 impl Plan {
     pub fn new(shipped: Vec<Part>, newest: usize, lab: Standing, record: Option<Record>) -> Self {
-        let parts = likeness::baobabs(parts::of_lab(shipped, &lab.roots, &lab.files), &lab.files, record.is_some());
+        let mut parts = parts::of_lab(shipped, &lab.roots, &lab.files);
+        let borrowed = likeness::is_borrowing(&parts, &lab.files, record.as_ref());
+        parts.retain(|part| !borrowed || likeness::is_telling(part, &lab.files));
         let bases = likeness::bases(&parts, &lab.files, newest, record.as_ref());
         let wanted = parts.into_iter().zip(bases).filter(|(part, base)| is_wanted(part, *base, &lab.files));
         let parts = wanted.map(|(part, base)| PartPlan::new(part, base, &lab, record.as_ref())).collect();
-        let mut plan = Self { parts, lab, newest, record };
-        plan.leave_links_to_their_targets();
-        for part in plan.parts.iter_mut().filter(|part| part.is_behind()) {
-            if part.fates.values().all(|fate| fate.obstacle().is_none()) {
-                part.check_coherence(&plan.lab.files);
-            }
-            part.waits_for =
-                part.fates.iter().find(|(_, fate)| fate.obstacle().is_some()).map(|(path, _)| path.clone());
+        let mut plan = Self { parts, lab, newest, borrowed, record };
+        for part in plan.parts.iter_mut().filter(|part| part.is_behind() && part.first_obstacle().is_none()) {
+            part.check_coherence(&plan.lab.files);
         }
+        plan.parts.iter_mut().for_each(|part| part.waits_for = part.first_obstacle().cloned());
+        plan.leave_links_to_their_targets();
         plan.hold_back_dependents();
         plan
     }
@@ -92,7 +96,7 @@ impl Plan {
         let mut taken: BTreeSet<String> = paths.filter(|path| !self.lab.links.contains_key(*path)).cloned().collect();
         for part in &mut self.parts {
             part.fates.retain(|path, fate| match self.lab.links.get(path) {
-                Some(Some(real)) => *fate == Fate::Removed || taken.insert(real.clone()),
+                Some(Some(real)) => matches!(fate, Fate::Removed | Fate::Blocked(_)) || taken.insert(real.clone()),
                 _ => true,
             });
         }
@@ -198,7 +202,7 @@ impl Plan {
         during.writing.extend(cut.flat_map(|record| record.writing.clone()));
         let written = self.changes().map(|(path, fate)| (path.clone(), fate.written().map_or("", |file| &file.text)));
         during.writing.extend(written.map(|(path, text)| (path, files::digest(text))));
-        [during, after].map(|record| Record { release: self.newest, ..record })
+        [during, after].map(|record| Record { release: self.newest, borrowed: self.borrowed, ..record })
     }
 
     /// A lab that has no record and needs nothing gets none.

@@ -20,6 +20,9 @@ const LIMITS: yaml::Limits = yaml::Limits { depth: 8, expanded: 4 << 20, tags: f
 pub struct Record {
     /// Of the last baobab that wrote here. A part that it ships and the lab lacks was removed, unless `parts` has it.
     pub release: usize,
+    /// `init` did not write this repository, which has taken over some of the lab's parts.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub borrowed: bool,
     pub parts: BTreeMap<String, usize>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub conflicts: BTreeMap<String, Offer>,
@@ -94,6 +97,7 @@ mod tests {
         let offer = Offer { release: 2, yours: Some("12345678901234567890123456789012".into()), new: "12e4".into() };
         let record = Record {
             release: 2,
+            borrowed: true,
             parts: [("scripts".into(), 1)].into(),
             conflicts: [("scripts/setup".into(), offer)].into(),
             writing: [("a".into(), "b".into())].into(),
