@@ -130,6 +130,7 @@ def test_a_host_overrides_the_defaults(lab: Lab) -> None:
         """disk = 20 }
         db1 = {
           host = 5, network = "10.21.0.0/25", gateway = "10.21.0.1", vlan = 21, storage = "fast"
+          nics = null, pci = null, tpm = null, startup = {}
           node = "pve2", tags = ["SQL", "baobab"], vars = { port = 5432, tls = true }
           data_disks = { scsi2 = { size = 9 }, scsi1 = { size = 50, storage = "tank" } }
         }""",
@@ -228,6 +229,7 @@ def test_each_mistake_is_reported_with_its_host(lab: Lab) -> None:
             'host = 66, nics = [{ bridge = "b", mac = "bc:24:11:00:00:0a" }]',
             "nics[0].mac: mac-a has the MAC BC:24:11:00:00:0A too",
         ),
+        "jumbo": ('host = 75, nic_options = { mtu = "big" }', "nic_options.mtu must be a number"),
         "group": ('host = 67, mac = "01:00:5E:00:00:01"', "mac must be a unicast MAC"),
         "raw": ('host = 68, pci = ["0000:00:02.0"]', "pci must be a list"),
         "stick": ('host = 69, usb = "tuner"', "usb must be a list"),

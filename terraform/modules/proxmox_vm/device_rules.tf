@@ -189,6 +189,10 @@ locals {
             if can(part[1][key])
           ],
           [
+            for key in ["mtu", "queues", "rate"] : [try(part[1][key] >= 0, false), "${part[0]}.${key} must be a number"]
+            if can(part[1][key])
+          ],
+          [
             for key in ["storage"] : [can(regex(local.word, part[1][key])), "${part[0]}.storage must be the name of a Proxmox storage"]
             if can(part[1][key])
           ],

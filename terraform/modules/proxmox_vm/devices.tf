@@ -84,7 +84,7 @@ locals {
   tpm = {
     for name, vm in local.placed : name => [
       for given in [vm.tpm] : merge(local.tpm_options, { storage = vm.storage }, try(merge(given), {}))
-      if given != false && given != null
+      if given != false
     ]
   }
 

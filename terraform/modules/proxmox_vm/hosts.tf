@@ -61,7 +61,12 @@ locals {
     generation = null
   }
 
-  given = { for name, vm in var.vms : name => merge(local.defaults, { host = try(vm.number, null) }, vm) }
+  given = {
+    for name, vm in var.vms : name => merge(local.defaults, { host = try(vm.number, null) }, vm, {
+      for key in ["data_disks", "disk_options", "nics", "nic_options", "pci", "usb", "tpm"] :
+      key => local.defaults[key] if try(vm[key] == null, false)
+    })
+  }
 
   placed = {
     for name, vm in local.given : name => merge(vm, {
@@ -80,6 +85,7 @@ locals {
       # The environment's own would be a change to a guest that is taken over.
       tags = try(sort(distinct([for tag in concat(vm.is_plain ? [] : var.tags, tolist(vm.tags)) : lower(tag)])), null)
 
+      startup       = try(length(vm.startup), 1) == 0 ? null : vm.startup
       template_file = try(var.container_templates[vm.template], regex("^[\\w.-]+:vztmpl/\\S+$", vm.template), null)
 
       disks  = local.disks[name]

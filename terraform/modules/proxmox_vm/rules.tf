@@ -148,7 +148,7 @@ locals {
         "balloon is the least memory that it keeps, and can't be more than memory",
       ],
       [
-        try(length(vm.startup) > 0 && alltrue([
+        try(alltrue([
           for key, value in vm.startup : contains(["order", "up_delay", "down_delay"], key) && value >= 0 && floor(value) == value
         ]), vm.startup == null),
         "startup must look like { order = 3, up_delay = 30, down_delay = 60 }",
