@@ -31,6 +31,8 @@ pub struct StackSight {
     pub machines: Vec<WrittenMachine>,
     /// It has resources of a provider, whose sizes its output may leave out.
     pub has_providers: bool,
+    /// It has a resource that writes a file, which may be the inventory.
+    pub writes_files: bool,
     /// What a plan would fail on.
     pub mistake: Option<Problem>,
 }
@@ -84,6 +86,7 @@ pub async fn evaluate(stacks: &mut Stacks<'_>, name: &str, why_not: &str, taking
     let (run, inputs) = (stacks.run(name), inputs(stacks, stacks.run(name)));
     let (doubts, place) = (run.root.doubts(), run.root.place());
     let has_providers = run.root.source.reaches_out;
+    let writes_files = run.root.source.resource_types.iter().any(|kind| kind.starts_with("local_"));
     let evaluated = match run.root.unit {
         Some(_) => Err(problem(why_not).into()),
         None => run.root.evaluate(&inputs).await?,
@@ -101,12 +104,13 @@ pub async fn evaluate(stacks: &mut Stacks<'_>, name: &str, why_not: &str, taking
         }
     };
     if taking == Taking::Whole && sight.stale.is_none() {
-        let unknown = (!sight.unknown.is_empty()).then(|| "only a provider, a state or a secret can tell all of them");
+        let unknown =
+            (!sight.unknown.is_empty()).then_some("only a provider, a state or a secret can tell all of them");
         sight.stale = doubts.first().map(String::as_str).or(unknown).map(problem);
     }
     if run.changes().is_none() || (taking == Taking::Whole && sight.stale.is_some()) {
         run.wait(why_not.into());
     }
     sight.doubts.extend(doubts);
-    Ok(StackSight { has_providers, ..sight })
+    Ok(StackSight { has_providers, writes_files, ..sight })
 }

@@ -31,7 +31,7 @@ impl Ending {
         match command {
             Upgrade if options.check => Self::Look,
             Tf { .. } | Ssh { .. } => Self::Child,
-            Graph { .. } | Schema | Runs { .. } => Self::Document,
+            Adopt { .. } | Graph { .. } | Schema | Runs { .. } => Self::Document,
             Plan { .. } => Self::Plan,
             Drift { .. } | Validate { .. } | Doctor { .. } | Status { .. } => Self::Look,
             SnapshotList { .. } | StateList | EnvList | EnvDiff { .. } => Self::Look,

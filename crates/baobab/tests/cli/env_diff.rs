@@ -130,6 +130,9 @@ fn where_the_files_cannot_tell_the_generated_inventory_stands_in_and_says_why() 
     run.says("only a provider, a state or a secret can tell").says("No differences in what could be seen.");
 
     lab.write(&format!("{ONE}/more.tf.json"), r#"{ "data": { "http": { "it": { "url": "http://127.0.0.1:1/" } } } }"#);
-    lab.json("env diff lab one").ok().says("one has no generated ones").says("more.tf.json as plain HCL");
+    lab.write("environments/lab/inventory/host_vars/app1.yml", "pin: ENC[AES256_GCM,data:MARKER]\n");
+    lab.write("environments/lab/inventory/manual.yml", "all: [\n");
+    let run = lab.json("env diff lab one").ok().says("one has no generated ones").says("more.tf.json as plain HCL");
+    run.says(r#"were not compared","details":["app1: pin"]"#).lacks("MARKER").says("Ansible can't read");
     assert_eq!([lab.read(Lab::STATE), lab.read(Lab::HOSTS)], [state, hosts]);
 }

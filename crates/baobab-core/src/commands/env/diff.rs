@@ -73,8 +73,17 @@ fn is_one_more_disk(name: &str, values: [&Value; 2]) -> bool {
 }
 
 /// What keeps an environment from being seen as it is written.
-fn gaps(env: &Environment, plan: &OfflinePlan) -> Vec<Problem> {
+fn gaps(env: &Environment, plan: &OfflinePlan, facts: &Facts) -> Vec<Problem> {
     let mut gaps = looking::stale_hosts(env, plan);
+    gaps.extend(plan.desired.survey.problems(env).into_iter().map(|(unread, _)| unread));
+    let shut = facts.iter().filter(|(_, value)| facts::is_shut(value)).map(|((_, name), _)| name);
+    let shut = problem("these variables are encrypted or unreadable, and were not compared").with(shut);
+    gaps.extend(Some(shut).filter(|shut| !shut.details.is_empty()));
+    let is_awaited = env.inventory_output.is_some() && plan.desired.printed.text.is_none();
+    if is_awaited || (!env.generate && plan.sights.iter().any(|sight| sight.writes_files)) {
+        let file = env.lab.show(&env.inventory);
+        gaps.push(problem(format!("the hosts are those in {file} as it stands, and the next apply may change it")));
+    }
     for (stack, sight) in env.stacks.iter().zip(&plan.sights) {
         gaps.extend(sight.doubts.iter().map(problem));
         if !sight.has_providers || (sight.stale.is_some() && sight.machines.is_empty()) {
@@ -112,7 +121,9 @@ pub async fn diff(lab: &Lab, names: [&String; 2], reporter: &Reporter<'_>) -> Re
     for name in names {
         let (session, plan) = looking::described(lab, name, Taking::Partial, reporter).await?;
         fail_on(plan.sights.iter().filter_map(|sight| sight.mistake.clone()).collect())?;
-        sides.push((facts::of(&session.env, &plan.desired, &plan.sights), gaps(&session.env, &plan)));
+        let facts = facts::of(&session.env, &plan.desired, &plan.sights);
+        let gaps = gaps(&session.env, &plan, &facts);
+        sides.push((facts, gaps));
     }
     let Comparison { rows, unknown } = Comparison::of([&sides[0].0, &sides[1].0]);
     for ((name, (_, gaps)), unknown) in names.into_iter().zip(sides).zip(&unknown) {

@@ -17,6 +17,14 @@ pub type Facts = BTreeMap<(&'static str, String), Value>;
 const OWN: &str = "vm_id vmid container network ansible_host baobab_dns_endpoint sandbox_http_endpoint mac_address \
                    mac host number ipv6";
 
+const ENCRYPTED: &str = "(encrypted)";
+const UNREAD: &str = "(not read)";
+
+/// Whether it stands for a variable whose value was not seen.
+pub fn is_shut(value: &Value) -> bool {
+    *value == ENCRYPTED || *value == UNREAD
+}
+
 fn is_own(key: &str) -> bool {
     OWN.split_whitespace().any(|own| own == key)
 }
@@ -121,11 +129,15 @@ fn kept_variables(env: &Environment) -> BTreeMap<String, Value> {
                 Ok(Value::Object(variables)) => found.extend(variables.into_iter().map(|(name, value)| {
                     (
                         format!("{owner}: {name}"),
-                        if value.to_string().contains("$ANSIBLE_VAULT") { "(encrypted)".into() } else { value },
+                        if ["$ANSIBLE_VAULT", "ENC["].iter().any(|mark| value.to_string().contains(mark)) {
+                            ENCRYPTED.into()
+                        } else {
+                            value
+                        },
                     )
                 })),
                 Ok(Value::Null) => {}
-                _ => drop(found.insert(format!("{owner}: {}", files::name_of(&file)), "(not read)".into())),
+                _ => drop(found.insert(format!("{owner}: {}", files::name_of(&file)), UNREAD.into())),
             }
         }
     }

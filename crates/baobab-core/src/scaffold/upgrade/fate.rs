@@ -90,7 +90,9 @@ fn between(path: &str, base: Option<&File>, found: Option<&Found>, new: Option<&
         (_, None, _) => {
             Fate::Blocked("you edited it, and this release drops it; delete it, or give it another name".into())
         }
-        (None, Some(_), _) => Fate::Conflict("a file of yours stands where this release has a new one"),
+        (None, Some(_), _) => {
+            Fate::Conflict("a file of yours has the name of a new one; if they have nothing in common, rename yours")
+        }
         (Some(base), Some(new), _) => {
             let was_executable = own.mode & 0o100 != 0;
             let executable = if base.executable == new.executable { was_executable } else { new.executable };

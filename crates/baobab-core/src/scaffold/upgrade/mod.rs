@@ -45,6 +45,9 @@ fn up_to_date() -> Problem {
 
 /// Lists the files, or says why there are none.
 fn show(plan: &Plan, reporter: &Reporter<'_>) {
+    if !plan.foreign_roots().is_empty() {
+        reporter.note(problem("these roots are like none of baobab's, and are left alone").with(plan.foreign_roots()));
+    }
     if plan.parts.is_empty() {
         reporter.note(problem("there is nothing to upgrade: no module, root, playbook or role here comes from baobab"));
     } else if plan.is_behind() {

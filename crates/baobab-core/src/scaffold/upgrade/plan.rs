@@ -129,6 +129,12 @@ impl Plan {
         self.parts.iter().any(PartPlan::is_behind)
     }
 
+    /// The roots of a lab of baobab's that are like none that it shipped.
+    pub fn foreign_roots(&self) -> Vec<&String> {
+        let is_foreign = |root: &&String| !self.borrowed && self.parts.iter().all(|part| part.part.place != **root);
+        self.lab.roots.iter().filter(is_foreign).collect()
+    }
+
     pub fn was_cut(&self) -> bool {
         self.record.as_ref().is_some_and(|record| !record.writing.is_empty())
     }

@@ -1,5 +1,7 @@
 //! A Proxmox machine in the copy: a `terraform_data` whose input is the hardware that the machine's block spells out.
-//! It keeps its `for_each` or `count` and its preconditions. Pure.
+//! It keeps its `for_each`, `count` or `enabled`, and its preconditions. Pure.
+
+use std::collections::BTreeSet;
 
 use hcl::edit::Span;
 use hcl::edit::structure::{Attribute, Block, Body};
@@ -48,8 +50,10 @@ pub(super) fn stand_in(block: &Block, text: &str) -> Option<String> {
     let is_wanted = |key: &str| NAMING.contains(&key) || HARDWARE.split_whitespace().any(|wanted| wanted == key);
     let repeats = ["for_each", "count"].into_iter().filter_map(|key| block.body.get_attribute(key));
     let repeats: String = repeats.map(|attribute| assignment(attribute, text)).collect::<Option<_>>()?;
-    let rules = block.body.get_blocks("lifecycle").flat_map(|lifecycle| lifecycle.body.get_blocks("precondition"));
-    let rules: String = rules.map(|rule| Some(format!("{}\n", &text[rule.span()?]))).collect::<Option<_>>()?;
+    let lifecycle = || block.body.get_blocks("lifecycle").map(|lifecycle| &lifecycle.body);
+    let rules = lifecycle().flat_map(|body| body.get_blocks("precondition")).map(Span::span);
+    let rules = rules.chain(lifecycle().filter_map(|body| body.get_attribute("enabled")).map(Span::span));
+    let rules: String = rules.map(|span| Some(format!("{}\n", &text[span?]))).collect::<Option<_>>()?;
     let input = object(&block.body, text, &is_wanted)?;
     Some(format!("resource \"terraform_data\" \"{label}\" {{\n{repeats}input = {input}\nlifecycle {{\n{rules}}}\n}}"))
 }
@@ -71,7 +75,7 @@ fn kind_of(block: &Block) -> &str {
 fn object(body: &Body, text: &str, is_wanted: &dyn Fn(&str) -> bool) -> Option<String> {
     let attributes = body.attributes().filter(|attribute| is_wanted(attribute.key.as_str()));
     let mut items: String = attributes.map(|attribute| assignment(attribute, text)).collect::<Option<_>>()?;
-    let kinds: std::collections::BTreeSet<&str> = body.blocks().map(kind_of).filter(|kind| is_wanted(kind)).collect();
+    let kinds: BTreeSet<&str> = body.blocks().map(kind_of).filter(|kind| is_wanted(kind)).collect();
     for kind in kinds {
         let blocks = body.blocks().filter(|block| kind_of(block) == kind);
         let lists: Vec<String> = blocks.map(|block| list(block, text)).collect::<Option<_>>()?;

@@ -17,7 +17,7 @@ pub use machines::WrittenMachine;
 
 use super::differences::overlay;
 use super::{Changes, Inputs, Root, answer, variable_files};
-use crate::error::{Error, Result, problem};
+use crate::error::{Result, problem};
 use crate::event::Problem;
 use crate::fleet::{self, Output, has_unknown};
 use crate::process::{Captured, Cmd};
@@ -146,7 +146,7 @@ fn failure(planned: &Captured) -> Failure {
     Failure { problem, breaks_a_rule }
 }
 
-fn parse(json: &str) -> std::result::Result<Evaluation, Error> {
+fn parse(json: &str) -> Result<Evaluation> {
     let mut plan: Value = serde_json::from_str(json)?;
     let after = |change: &mut Value| {
         let mut after = change["after"].take();
