@@ -128,6 +128,12 @@ class Cluster(FakePve):  # type: ignore[misc]
                 app.router.add_route(route.method, f"{route.resource.canonical}/", route.handler)
         return app
 
+    async def answer(self, request: web.Request, match: Any, values: Any, *rest: Any) -> Any:
+        """Proxmox takes a repeated `delete` for a list, as the provider sends a container's."""
+        if isinstance(values.get("delete"), list):
+            values = values | {"delete": ",".join(values["delete"])}
+        return await super().answer(request, match, values, *rest)
+
     async def _generic(self, request: web.Request) -> Any:
         """fakepve would answer any call of the schema, and change nothing."""
         if request.method != "GET":

@@ -75,6 +75,11 @@ async def migrate(call: Call) -> Any:
         key: properties(value)[0] for key, value in vm.config.items() if volumes.is_drive(key)
     }
     drives = {slot: volume for slot, volume in drives.items() if volumes.record(pve, volume)}
+    for slot, volume in list(drives.items()):
+        if ":iso/" in volume:
+            if not pve.storages[volumes.storage_of(volume)].get("shared"):
+                raise refusal(f"can't migrate local disk '{volume}': local cdrom image")
+            del drives[slot]
     places = {
         slot: call.values.get("targetstorage", volumes.storage_of(volume))
         for slot, volume in drives.items()

@@ -63,7 +63,11 @@ pub async fn roll_back(session: &Session<'_>, permit: &Permit<'_, Rollback>) -> 
     let wait = async {
         let desired = Desired::as_written(session, Asking::default()).await?;
         let mut hosts = Configure::with(session, &desired, HostSelection::default(), Manner::default())?;
-        let ended = hosts.wait_for(&done).await;
+        let fleet = desired.machines(&session.env);
+        let answers = |host: &&String| {
+            !permit.stay_off.contains(*host) && fleet.get(host.as_str()).is_none_or(|host| host.managed)
+        };
+        let ended = hosts.wait_for(&done.iter().filter(answers).cloned().collect()).await;
         hosts.finish(ended).await
     };
     gather([rolled, wait.await]).map(drop)

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 pub use joins::{Join, Misjoin};
 pub use naming::Roll;
-pub use needs::Needs;
+pub use needs::{Login, Needs};
 
 use crate::fleet::is_unknown;
 use crate::{files, names};
@@ -50,6 +50,8 @@ pub struct Effects {
     pub losses: Vec<String>,
     /// Why the apply would fail, and what to do instead.
     pub blockers: Vec<(String, &'static str)>,
+    /// Why it costs more than one would think, and the way round that.
+    pub advice: Vec<(String, &'static str)>,
     /// Words of errors that the first apply may well meet, and a second gets past.
     pub stumbles: Vec<&'static str>,
 }
@@ -67,6 +69,12 @@ pub fn identity(kind: &str, values: &Value) -> String {
 pub fn renews_identity(kind: &str, before: &Value, after: &Value) -> bool {
     let mac = proxmox::mac_address(before);
     kind == "terraform_data" || (mac.is_string() && is_unknown(proxmox::mac_address(after)))
+}
+
+/// Whether it is told which MAC to have. Then nothing tells it from a backup that was restored in its place.
+pub fn has_fixed_mac(after: &Value) -> bool {
+    let mac = proxmox::mac_address(after);
+    !is_unknown(mac) && mac.as_str().is_some_and(|mac| !mac.is_empty())
 }
 
 /// The text keys in an address, from the innermost.

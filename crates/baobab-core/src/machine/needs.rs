@@ -5,22 +5,35 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::HIDDEN;
-use super::proxmox::shape::{Card, Shape};
+use super::proxmox::root::{self, Reserved};
+use super::proxmox::shape::{Card, DEVICES, Device, Shape};
 use super::proxmox::{CONTAINER, MACHINES, VM};
 use crate::event::{Action, Problem};
+
+const MAPPING: &str = "_hardware_mapping_";
 
 #[derive(Debug, Clone, Default)]
 pub struct Needs {
     pub machines: Vec<Need>,
     /// The addresses of new machines of a kind that baobab can't read.
     pub unread: Vec<String>,
-    /// The bridges and storages that the plan itself makes.
+    /// The bridges, storages and mappings that the plan itself makes.
     pub provided: BTreeSet<String>,
     pub uploads_files: bool,
     /// The ids of the guests that get a snapshot before the apply.
     pub snapshotted: BTreeSet<String>,
     /// Names that Terraform takes for sensitive. They are judged like any other, and never shown.
     sensitive: BTreeSet<String>,
+}
+
+/// How the provider logs in, as far as its block says.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Login {
+    Token,
+    /// With a password or a ticket, so perhaps as root@pam.
+    User,
+    /// As its environment says.
+    Unnamed,
 }
 
 /// One VM or container.
@@ -37,6 +50,12 @@ pub struct Need {
     pub vanished: bool,
     /// Something differs in a VM's disks, so the provider detaches each that it doesn't know.
     pub changes_disks: bool,
+    /// The kinds of device that an update changes. The provider sends all of a kind anew.
+    pub changes_devices: Vec<&'static str>,
+    pub changes_startup: bool,
+    /// What it sets that only the root@pam login may.
+    pub reserved: Vec<Reserved>,
+    pub login: Login,
     /// Another machine of its plan gives up the id that it takes.
     pub inherits_id: bool,
 }
@@ -112,11 +131,33 @@ impl Need {
         cards.filter(|card| self.settled().is_none_or(|before| !before.cards.contains(card)))
     }
 
+    /// The mappings that must have a device on its node.
+    pub fn devices(&self) -> impl Iterator<Item = &Device> {
+        let devices = self.after.iter().flat_map(|after| &after.devices);
+        devices.filter(|device| self.settled().is_none_or(|before| !before.devices.contains(device)))
+    }
+
+    /// The MACs that it is given, and did not have.
+    pub fn new_macs(&self) -> impl Iterator<Item = &String> {
+        let macs = self.after.iter().flat_map(|after| &after.macs);
+        macs.filter(|mac| self.before.as_ref().is_none_or(|before| !before.macs.contains(*mac)))
+    }
+
+    /// Whether it takes something that only one guest can have at a time.
+    pub fn has_claims(&self) -> bool {
+        self.new_macs().next().is_some() || self.devices().any(|device| device.kind == "pci")
+    }
+
     fn bears_on_cluster(&self) -> bool {
         match self.action {
             Action::Create | Action::Replace | Action::Delete => true,
             Action::Update => {
-                self.changes_disks || self.migrates() || !self.storages().is_empty() || self.cards().next().is_some()
+                let is_placed = self.migrates() || !self.storages().is_empty() || self.cards().next().is_some();
+                let changes_slots =
+                    self.updated().is_some_and(|(before, after)| before.disks.keys().ne(after.disks.keys()));
+                let needs_rights =
+                    self.changes_startup || !self.changes_devices.is_empty() || !self.reserved.is_empty();
+                self.changes_disks || changes_slots || is_placed || needs_rights || self.has_claims()
             }
             _ => false,
         }
@@ -157,12 +198,17 @@ impl Needs {
     ) -> Option<&mut Need> {
         let [before, after] = sides;
         if ![VM, CONTAINER].contains(&kind) {
-            if matches!(action, Action::Create | Action::Replace) {
+            // A mapping gains a node by an update.
+            if matches!(action, Action::Create | Action::Replace)
+                || (action == Action::Update && kind.contains(MAPPING))
+            {
                 self.add_other(kind, address, after);
             }
             return None;
         }
-        let in_disks = |path: &String| path.split('/').nth(1) == Some("disk");
+        let updates = |block: &str| {
+            kind == VM && action == Action::Update && paths.iter().any(|path| path.split('/').nth(1) == Some(block))
+        };
         self.machines.push(Need {
             address: address.into(),
             action,
@@ -171,7 +217,11 @@ impl Needs {
             after: Shape::of(after),
             overlaps: false,
             vanished: false,
-            changes_disks: kind == VM && action == Action::Update && paths.iter().any(in_disks),
+            changes_disks: updates("disk"),
+            changes_devices: DEVICES.into_iter().filter(|(_, block)| updates(block)).map(|(kind, _)| kind).collect(),
+            changes_startup: updates("startup"),
+            reserved: root::reserved(kind, action, before, after, paths),
+            login: Login::Unnamed,
             inherits_id: false,
         });
         self.machines.last_mut()
@@ -182,7 +232,7 @@ impl Needs {
             self.unread.push(address.into());
         } else if kind.starts_with("proxmox_") {
             self.uploads_files |= kind.ends_with("_file") || kind.ends_with("_image");
-            if ["_bridge", "_vnet", "_storage_"].iter().any(|part| kind.contains(part)) {
+            if ["_bridge", "_vnet", "_storage_", MAPPING].iter().any(|part| kind.contains(part)) {
                 self.provided
                     .extend([&after["name"], &after["id"]].into_iter().filter_map(Value::as_str).map(String::from));
             }
@@ -204,6 +254,11 @@ impl Needs {
             self.sensitive.iter().for_each(|name| *line = line.replace(name, HIDDEN));
         }
         problem
+    }
+
+    /// For the machines whose provider has named no login so far.
+    pub fn assume_login(&mut self, login: Login) {
+        self.machines.iter_mut().filter(|need| need.login == Login::Unnamed).for_each(|need| need.login = login);
     }
 
     /// For one stack's plan. Gives the addresses of the machines that take the id of another, which goes.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use super::losses::{Waiver, waiver};
+use super::losses::{Waiver, is_half_made, waiver};
 use super::step::applies;
 use super::{
     Apply, ByHand, DeleteSnapshot, Guest, Migrate, Proofs, Reassign, Resource, Rollback, Step, TakeSnapshot, Teardown,
@@ -123,7 +123,8 @@ fn changes_beyond(consented: &Apply, fresh: &Apply, proofs: &Proofs) -> Vec<Stri
     let mut by_address: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     consented.resources.iter().for_each(|earlier| by_address.entry(&earlier.address).or_default().push(earlier));
     let beyond = fresh.resources.iter().filter(|resource| {
-        let is_empty = waiver(&fresh.stack, resource, proofs) == Some(Waiver::HalfMade);
+        // Between two tries of one run nobody has restored anything, so a fixed MAC is no reason for doubt.
+        let is_empty = is_half_made(&fresh.stack, resource, proofs);
         let mut earlier = by_address.get(resource.address.as_str()).into_iter().flatten();
         !earlier.any(|earlier| resource.is_within(earlier, is_empty))
     });

@@ -32,15 +32,20 @@ pub enum Waiver {
 
 pub fn waiver(stack: &str, resource: &Resource, proofs: &Proofs) -> Option<Waiver> {
     let container = resource.old.as_ref().and_then(|machine| machine.container.as_ref());
-    let very_machine = (stack.into(), resource.address.clone(), resource.identity.clone().unwrap_or_default());
     match () {
         () if !resource.goes() => None,
         () if resource.is_helper => Some(Waiver::Helper),
         () if resource.deposed.is_some() => None,
         () if container.is_some_and(|container| proofs.absent.contains(container)) => Some(Waiver::Vanished),
-        () if resource.tainted && proofs.half_made.contains(&very_machine) => Some(Waiver::HalfMade),
+        () if is_half_made(stack, resource, proofs) && !resource.has_fixed_mac => Some(Waiver::HalfMade),
         () => None,
     }
+}
+
+/// Whether it is, by all that it is known by, the machine that baobab's own apply left unfinished.
+pub fn is_half_made(stack: &str, resource: &Resource, proofs: &Proofs) -> bool {
+    let very_machine = (stack.into(), resource.address.clone(), resource.identity.clone().unwrap_or_default());
+    resource.goes() && resource.deposed.is_none() && resource.tainted && proofs.half_made.contains(&very_machine)
 }
 
 /// The names of what is in the states. One that two things bear names neither.

@@ -5,7 +5,7 @@ use super::step::applies;
 use super::{Apply, Evidence, Resource, Step};
 use crate::error::problem;
 use crate::event::{self, Action, Change, Problem};
-use crate::machine::Machine;
+use crate::machine::{Machine, proxmox};
 use crate::names;
 
 /// Puts the steps' lines ahead of those in `rest`.
@@ -17,6 +17,8 @@ pub fn describe(steps: &[Step], evidence: &Evidence, mut rest: event::Plan) -> e
         for resource in &apply.resources {
             let section = if resource.machine().is_some() { &mut vms } else { &mut resources };
             section.push(of_stack(line(apply, resource, evidence, &labels)));
+            let advice = resource.effects.advice.iter();
+            notes.extend(advice.map(|(what, hint)| problem(format!("{} {what}", resource.name())).hint(*hint)));
         }
         if apply.resources.is_empty() {
             let outputs = apply.outputs.iter();
@@ -76,6 +78,10 @@ fn detail(resource: &Resource) -> String {
     names::list(parts.iter().chain(&resource.details))
 }
 
+fn is_container(resource: &Resource) -> bool {
+    resource.address.contains(proxmox::CONTAINER)
+}
+
 /// A machine that goes while one with its name, address or id comes, or while just one other comes.
 fn renames(resources: &[Resource]) -> Vec<Problem> {
     let machines = |action: Action| {
@@ -91,6 +97,9 @@ fn renames(resources: &[Resource]) -> Vec<Problem> {
         };
         let only_other = coming.first().filter(|_| going.len() == 1 && coming.len() == 1);
         let (to, _) = coming.iter().find(is_same).or(only_other)?;
+        if is_container(from) != is_container(to) {
+            return None;
+        }
         let block = format!("moved {{\n  from = {}\n  to   = {}\n}}", from.address, to.address);
         let question = format!("if {} is only renamed, this block in the Terraform root keeps its disks", from.name());
         Some(problem(question).with(block.lines()))

@@ -20,6 +20,8 @@ pub struct Resource {
     /// Of what is there now.
     pub identity: Option<String>,
     pub renews_identity: bool,
+    /// Its identity is one that a restored backup would have too.
+    pub has_fixed_mac: bool,
     /// It holds no data and runs nothing as it goes.
     pub is_helper: bool,
     pub tainted: bool,

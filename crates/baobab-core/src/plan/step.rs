@@ -75,6 +75,8 @@ pub struct Rollback {
     /// The snapshot's.
     pub name: String,
     pub guests: BTreeMap<String, Guest>,
+    /// The hosts that are written as not started, and so are left off.
+    pub stay_off: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone)]

@@ -5,11 +5,14 @@ use std::collections::BTreeSet;
 use crate::config::PlatformKind;
 use crate::error::{Result, problem};
 use crate::event::{Problem, Verdict};
-use crate::machine::Needs;
 use crate::machine::proxmox::fit;
+use crate::machine::{Login, Needs};
 use crate::names;
 use crate::plan::Step;
 use crate::stacks::Stacks;
+
+/// The provider prefers it to a password.
+const PROVIDERS_TOKEN: &str = "PROXMOX_VE_API_TOKEN";
 
 #[derive(Default)]
 pub struct Fit {
@@ -47,6 +50,11 @@ pub async fn check(stacks: &Stacks<'_>, steps: &[Step]) -> Result<Fit> {
             vec![(Verdict::Skipped, unchecked.hint("set platform.kind to proxmox, so that baobab can ask"))]
         }
     };
+    let asks_root = needs.machines.iter().any(|need| !need.reserved.is_empty());
+    if asks_root && session.secrets.get(&session.env, &session.runner, PROVIDERS_TOKEN).await?.is_some() {
+        needs.assume_login(Login::Token);
+    }
+    findings.extend(fit::reserved_for_root(&needs));
     if !needs.unread.is_empty() {
         let unread = problem("ids, templates, nodes, storage and bridges were not checked for machines of this kind");
         findings.push((Verdict::Skipped, unread.at(names::list(&needs.unread))));

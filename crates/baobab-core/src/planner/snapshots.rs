@@ -211,7 +211,9 @@ pub async fn delete(stacks: &Stacks<'_>, name: &str, hosts: &[String]) -> Result
 pub async fn roll_back(stacks: &Stacks<'_>, name: &str, hosts: &[String]) -> Result<Plan> {
     let mut targets = Targets::find(stacks.session, hosts).await?;
     targets.narrow_to(name, hosts).await?;
-    targets.plan(stacks, Step::Rollback(Rollback { name: name.into(), guests: targets.guests.clone() })).await
+    let off = targets.fleet.iter().filter(|(_, host)| host.vm.get("started").is_some_and(|started| *started == false));
+    let stay_off = off.map(|(host, _)| host.to_string()).collect();
+    targets.plan(stacks, Step::Rollback(Rollback { name: name.into(), guests: targets.guests.clone(), stay_off })).await
 }
 
 /// For `up --snapshot`: of the `staying` hosts, which are about to change. It takes all that it can, or fails.

@@ -144,7 +144,8 @@ impl Attempt<'_> {
         let proofs =
             |journal: &Journal| journal.hosts.values().flat_map(|record| record.half_made.clone()).collect::<Vec<_>>();
         let new = proofs(&session.journal()).into_iter().filter(is_new).map(|proof| proof.address);
-        let targets: Vec<String> = new.filter(|address| address.contains(proxmox::VM)).collect();
+        let is_guest = |address: &String| address.contains(proxmox::VM) || address.contains(proxmox::CONTAINER);
+        let targets: Vec<String> = new.filter(is_guest).collect();
         if targets.is_empty() {
             return;
         }

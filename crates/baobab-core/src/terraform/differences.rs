@@ -58,6 +58,8 @@ pub fn label(path: &str) -> String {
 
 pub fn describe(path: &str, before: &Value, after: &Value) -> String {
     let short = |side: &Value| match side.pointer(path)? {
+        Value::Null => Some("none".into()),
+        Value::String(text) if text.is_empty() => Some("none".into()),
         Value::String(text) => {
             Some(text.clone()).filter(|text| text != HIDDEN && text.len() <= 40 && !text.contains(char::is_control))
         }

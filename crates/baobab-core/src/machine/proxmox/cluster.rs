@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::shape::{Card, Disk, gibibytes};
+use super::shape::{Card, DEVICES, Device, Disk, gibibytes};
 
 #[derive(Debug, Clone, Default)]
 pub struct Cluster {
@@ -19,6 +19,19 @@ pub struct Cluster {
     /// None if the token may not read them.
     pub jobs: Option<Vec<Job>>,
     pub replicated: BTreeSet<String>,
+    /// Those that the token can see.
+    pub mappings: BTreeMap<Device, Mapping>,
+    /// Proxmox 8 asks nothing more for a privileged container.
+    pub is_before_9: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Mapping {
+    /// Once for each device.
+    pub nodes: Vec<String>,
+    /// Several VMs can have a part of one device.
+    pub is_mediated: bool,
+    pub migrates_live: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -62,7 +75,12 @@ pub struct Config {
     pub without_aio: BTreeSet<String>,
     /// The storages of its CD-ROMs and its cloud-init drive.
     pub media: BTreeSet<String>,
+    /// The ISOs in its CD-ROMs, as `STORAGE:PATH`.
+    pub isos: BTreeSet<String>,
     pub cards: BTreeSet<Card>,
+    /// In capitals.
+    pub macs: BTreeSet<String>,
+    pub devices: BTreeSet<Device>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -82,6 +100,11 @@ pub fn is_bus(slot: &str) -> bool {
     ["ide", "sata", "scsi", "virtio"].contains(&slot.trim_end_matches(|c: char| c.is_ascii_digit()))
 }
 
+/// A VM's card has it after its model, and a container's after `hwaddr`.
+fn is_mac(word: &str) -> bool {
+    word.len() == 17 && word.split(':').all(|pair| pair.len() == 2 && u8::from_str_radix(pair, 16).is_ok())
+}
+
 impl Config {
     /// From a guest's or a snapshot's configuration.
     pub fn read(values: &Value) -> Self {
@@ -98,11 +121,15 @@ impl Config {
             if kind == "net" {
                 let vlan = option("tag").map(String::from);
                 config.cards.extend(option("bridge").map(|bridge| Card { bridge: bridge.into(), vlan }));
+                config.macs.extend(value.split([',', '=']).find(|word| is_mac(word)).map(str::to_uppercase));
+            } else if let Some((kind, _)) = DEVICES.into_iter().find(|(_, block)| *block == kind) {
+                config.devices.extend(option("mapping").map(|name| Device { kind, name: name.into() }));
             } else if is_bus(key) || ["efidisk", "tpmstate", "unused", "rootfs", "mp"].contains(&kind) {
                 config.without_aio.extend(option("aio").is_none().then(|| key.clone()));
                 let volume = option("file").or(value.split(',').next()).unwrap_or_default();
                 let storage =
                     volume.split_once(':').filter(|_| !volume.starts_with('/')).map(|(storage, _)| storage.into());
+                config.isos.extend(volume.contains(":iso/").then(|| volume.into()));
                 match option("media") == Some("cdrom") || volume.contains("cloudinit") {
                     true => config.media.extend(storage),
                     false => drop(
@@ -136,6 +163,7 @@ mod tests {
             "scsi0": "tank:vm-7-disk-0,size=20G", "scsihw": "virtio-scsi-single", "unused0": "tank:vm-7-disk-1",
             "sata1": "/dev/disk/by-path/pci-0000:00:17.0-ata-2,size=4T", "ide2": "nas:7/vm-7-cloudinit.qcow2,media=cdrom",
             "ide0": "none,media=cdrom", "net0": "virtio=BC:24:11:00:00:01,bridge=vmbr0,tag=30", "protection": 1,
+            "net1": "name=eth1,hwaddr=bc:24:11:00:00:0a", "hostpci0": "mapping=igpu,pcie=1", "usb0": "host=1-2",
         }));
         let disks: Vec<_> =
             config.disks.iter().map(|(slot, disk)| (&**slot, disk.storage.as_deref(), disk.gib)).collect();
@@ -144,6 +172,8 @@ mod tests {
             [("sata1", None, Some(4096.0)), ("scsi0", Some("tank"), Some(20.0)), ("unused0", Some("tank"), None)]
         );
         assert_eq!(config.cards, [Card { bridge: "vmbr0".into(), vlan: Some("30".into()) }].into());
+        assert_eq!(Vec::from_iter(config.macs), ["BC:24:11:00:00:01", "BC:24:11:00:00:0A"]);
+        assert_eq!(config.devices, [Device { kind: "pci", name: "igpu".into() }].into());
         assert_eq!((config.media, config.is_protected), (["nas".into()].into(), true));
     }
 }

@@ -10,10 +10,13 @@ const EXPIRED: &str = "check both clocks, or renew the certificate on the node w
 const UNTRUSTED: &str = "copy /etc/pve/pve-root-ca.pem from a node, and name it in platform.ca_file";
 const DEAD_NODE: &str = "a node of the cluster does not answer; bring it back, and run this again. Its guests are \
      not taken for lost, and `baobab deploy` and `baobab ssh` work without it";
+const ONLY_ROOT: &str =
+    "no token may set that, whatever its privileges; set it in Proxmox as root@pam, and then the same here";
 
 /// By words that an error holds. The first that fits counts.
-const ADVICE: [(&[&str], &str); 15] = [
+const ADVICE: [(&[&str], &str); 17] = [
     (&["HTTP 401"], "Proxmox refused the token; check that it exists and has not expired"),
+    (&["only allowed for root@pam", "only root can set", "Only root can pass"], ONLY_ROOT),
     (&["HTTP 403"], "the token lacks a privilege; `baobab doctor` lists what is missing"),
     (&["HTTP 595", "HTTP 596"], DEAD_NODE),
     (&["certificate is valid for", "doesn't contain any IP SANs", "not valid for name"], WRONG_NAME),
@@ -29,16 +32,23 @@ const ADVICE: [(&[&str], &str); 15] = [
         &["unable to find configuration file for VM", ".conf' does not exist"],
         "if that is the template, make it with the root in terraform/templates, or set template_node",
     ),
+    (
+        &["device mapping not found"],
+        "give the mapping a device on that node, under Datacenter → Resource Mappings, or take it from the guest",
+    ),
     (&["is lower than current size"], "a clone's disk can't be smaller than its template's"),
     (
         &["snapshot feature is not available"],
-        "one of its disks can't have snapshots, as a raw file or on thick LVM; LVM-thin, ZFS, Ceph and qcow2 files can",
+        "one of its disks can't have snapshots, as a raw file or on thick LVM, or a bind mount; LVM-thin, ZFS, Ceph and qcow2 files can",
     ),
     (
         &["is not most recent snapshot"],
         "this storage rolls back only to the newest snapshot; `baobab snapshot delete` removes the newer ones",
     ),
-    (&["VM is locked", "can't lock file"], "wait for the task that holds it, such as a backup, and run this again"),
+    (
+        &["VM is locked", "CT is locked", "can't lock file"],
+        "wait for the task that holds it, such as a backup, and run this again",
+    ),
     (
         &["failed to complete with exit code", "Proxmox's task failed"],
         "the task's whole log is in Proxmox, under the guest's Task History; mend the cause, and run this again",
@@ -55,8 +65,14 @@ pub fn advise(mut error: Error) -> Error {
 }
 
 /// Proxmox's and Terraform's errors that a second try may get past.
-const TRANSIENT: [&str; 5] =
-    ["can't lock file", "got lock request timeout", "got no worker upid", "VM is locked", "Saved plan is stale"];
+const TRANSIENT: [&str; 6] = [
+    "can't lock file",
+    "got lock request timeout",
+    "got no worker upid",
+    "VM is locked",
+    "CT is locked",
+    "Saved plan is stale",
+];
 const PERMANENT: [&str; 9] = [
     "HTTP 401",
     "HTTP 403",
@@ -87,6 +103,7 @@ mod tests {
         let table = [
             ("VM is locked (backup)", &[][..], true),
             ("VM is locked (backup), HTTP 403", &[], false),
+            ("CT is locked (backup)", &[], true),
             (taken, &[], false),
             (taken, &[ID_IS_TAKEN], true),
             ("already exists, HTTP 401", &[ID_IS_TAKEN], false),
@@ -95,6 +112,12 @@ mod tests {
         for (said, stumbles, expected) in table {
             assert_eq!(is_transient(&problem(said).into(), stumbles), expected, "{said} {stumbles:?}");
         }
+    }
+
+    #[test]
+    fn what_only_root_may_do_is_not_blamed_on_a_privilege() {
+        let said = "HTTP 403: Permission check failed (changing the hookscript is only allowed for root@pam)";
+        assert_eq!(advise(problem(said).into()).problems[0].hint.as_deref(), Some(ONLY_ROOT));
     }
 
     #[test]

@@ -1,17 +1,22 @@
 //! What is particular to the machines of Proxmox and its provider, `bpg/proxmox` 0.111.
 
 mod attributes;
+mod blocks;
 pub mod cluster;
+mod details;
 mod effects;
 pub mod entry;
 mod errors;
 pub mod fit;
 pub mod privileges;
 pub mod rollback;
+pub mod root;
 pub mod shape;
 
 pub use attributes::{is_a_setting, is_seen_by_provider, is_terraforms_own};
-pub use effects::{disk_details, effects, mac_address};
+pub use blocks::mac_address;
+pub use details::details;
+pub use effects::effects;
 pub use errors::{ID_IS_TAKEN, advise, is_transient};
 
 pub const VM: &str = "proxmox_virtual_environment_vm";

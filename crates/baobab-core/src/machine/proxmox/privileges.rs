@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cluster::Cluster;
-use super::shape::Card;
+use super::shape::{Card, Shape};
 use crate::error::problem;
 use crate::event::Problem;
 use crate::machine::needs::Need;
@@ -16,10 +16,16 @@ pub fn of_bridge(bridge: &str) -> String {
 }
 
 pub fn lacking(path: &str, privileges: impl IntoIterator<Item = &'static str>) -> Problem {
-    let privileges = Vec::from_iter(privileges).join(", ");
-    let hint =
-        format!("add them to a role, then `pveum acl modify {path} --roles ROLE` for both the user and the token");
-    problem(format!("the token lacks {privileges} on {path}")).hint(hint)
+    let privileges = Vec::from_iter(privileges);
+    let lacking = problem(format!("the token lacks {} on {path}", privileges.join(", ")));
+    match privileges[..] {
+        ["Sys.Modify"] => lacking.at("Proxmox asks that for a VM's startup, and for unprivileged = false").hint(
+            "do without that key, or grant it as a role of its own: `pveum acl modify / --roles ROLE --propagate 0`",
+        ),
+        _ => lacking.hint(format!(
+            "add them to a role, then `pveum acl modify {path} --roles ROLE` for both the user and the token"
+        )),
+    }
 }
 
 /// Where the privileges on a machine that is made may come from: its id, or the pool that it is made in.
@@ -52,6 +58,20 @@ fn wanted(need: &Need, cluster: &Cluster) -> Wanted {
             let config = cluster.guests.get(id).and_then(|template| template.config.as_ref());
             cards.extend(config.iter().flat_map(|config| &config.cards).map(|card| (&source.node, card)));
         }
+    }
+    let is_privileged = |made: &Shape| made.is_privileged && made.source.is_none() && !cluster.is_before_9;
+    if need.changes_startup
+        || need.made().is_some_and(|made| is_privileged(made) || (made.has_startup && !need.is_container))
+    {
+        want("/".into(), &["Sys.Modify"]);
+    }
+    // Taking a device away needs the same as giving it.
+    let resent = need.before.iter().chain([after]).flat_map(|side| &side.devices);
+    for device in need.devices().chain(resent.filter(|device| need.changes_devices.contains(&device.kind))) {
+        want(device.path(), &["Mapping.Use"]);
+    }
+    if !need.changes_devices.is_empty() {
+        want(home.clone(), &["VM.Config.HWType"]);
     }
     if need.migrates() {
         // The provider first asks whether the guest is in HA.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::fleet::is_unknown;
+use super::blocks::{self, text};
 
 #[derive(Debug, Clone, Default)]
 pub struct Shape {
@@ -17,11 +17,17 @@ pub struct Shape {
     /// The storage of its cloud-init drive.
     pub seed: Option<String>,
     pub cards: BTreeSet<Card>,
+    /// Those of its cards, in capitals.
+    pub macs: BTreeSet<String>,
+    pub devices: BTreeSet<Device>,
     pub source: Option<Source>,
-    /// The images and container templates that it is made from, as `STORAGE:PATH`.
+    /// The images, ISOs and container templates that it is made from, as `STORAGE:PATH`.
     pub files: BTreeSet<String>,
     pub runs: bool,
     pub is_protected: bool,
+    pub has_startup: bool,
+    /// It is a container whose root is the node's.
+    pub is_privileged: bool,
     /// Destroying it takes its id out of backup jobs, replication and HA.
     pub purges: bool,
     /// Each kind of setting that it has, as the privilege to make it.
@@ -41,6 +47,24 @@ pub struct Card {
     pub vlan: Option<String>,
 }
 
+/// A mapping of the cluster's.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Device {
+    /// `pci` or `usb`.
+    pub kind: &'static str,
+    pub name: String,
+}
+
+/// A kind of device, and the provider's block for it.
+pub const DEVICES: [(&str, &str); 2] = [("pci", "hostpci"), ("usb", "usb")];
+
+impl Device {
+    /// Where privileges on it are granted.
+    pub fn path(&self) -> String {
+        format!("/mapping/{}/{}", self.kind, self.name)
+    }
+}
+
 /// The guest that it is cloned from.
 #[derive(Debug, Clone, Default)]
 pub struct Source {
@@ -50,33 +74,27 @@ pub struct Source {
     pub storage: Option<String>,
 }
 
-/// The provider writes an empty text or 0 for what is not set.
-fn text(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) if !text.is_empty() && !is_unknown(value) => Some(text.clone()),
-        Value::Number(number) if number.as_i64().is_some_and(|number| number > 0) => Some(number.to_string()),
-        _ => None,
-    }
-}
-
-fn blocks<'a>(machine: &'a Value, name: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    machine[name].as_array().into_iter().flatten()
-}
-
 fn disks(machine: &Value) -> BTreeMap<String, Disk> {
     let mut disks = BTreeMap::new();
     for (block, slot) in [("disk", "rootfs"), ("efi_disk", "efidisk0"), ("tpm_state", "tpmstate0")] {
-        for disk in blocks(machine, block) {
+        for disk in blocks::of(machine, block) {
             let slot = text(&disk["interface"]).unwrap_or_else(|| slot.into());
             disks.insert(slot, Disk { storage: text(&disk["datastore_id"]), gib: disk["size"].as_f64() });
         }
     }
-    for (index, mount) in blocks(machine, "mount_point").enumerate() {
+    for (index, mount) in blocks::of(machine, "mount_point").enumerate() {
         let volume = text(&mount["volume"]).filter(|volume| !volume.starts_with('/'));
         let storage = volume.and_then(|volume| volume.split(':').next().map(String::from));
         disks.insert(format!("mp{index}"), Disk { storage, gib: mount["size"].as_str().and_then(gibibytes) });
     }
     disks
+}
+
+fn devices(machine: &Value) -> BTreeSet<Device> {
+    let of_kind = |(kind, block)| {
+        blocks::of(machine, block).filter_map(move |device| Some(Device { kind, name: text(&device["mapping"])? }))
+    };
+    DEVICES.into_iter().flat_map(of_kind).collect()
 }
 
 /// From a size such as `512M`, or a number of bytes.
@@ -97,18 +115,23 @@ impl Shape {
             node: text(&clone["node_name"]).or_else(|| text(&machine["node_name"])),
             storage: text(&clone["datastore_id"]),
         };
-        let images = blocks(machine, "disk").flat_map(|disk| [&disk["import_from"], &disk["file_id"]]);
+        let images = blocks::of(machine, "disk").flat_map(|disk| [&disk["import_from"], &disk["file_id"]]);
+        let files =
+            images.chain([&machine["operating_system"][0]["template_file_id"], &machine["cdrom"][0]["file_id"]]);
         let seed = text(&machine["initialization"][0]["datastore_id"]);
-        let has = |block: &str| blocks(machine, block).next().is_some();
+        let has = |block: &str| blocks::of(machine, block).next().is_some();
         let settings = [
             (has("cpu"), "VM.Config.CPU"),
             (has("memory"), "VM.Config.Memory"),
             (has("disk"), "VM.Config.Disk"),
             (has("network_device") || has("network_interface"), "VM.Config.Network"),
-            (has("serial_device"), "VM.Config.HWType"),
+            (
+                has("serial_device") || has("hostpci") || has("usb") || text(&machine["machine"]).is_some(),
+                "VM.Config.HWType",
+            ),
             (true, "VM.Config.Options"),
             (seed.is_some(), "VM.Config.Cloudinit"),
-            (seed.is_some(), "VM.Config.CDROM"),
+            (seed.is_some() || has("cdrom"), "VM.Config.CDROM"),
         ];
         Some(Self {
             name: text(&machine["name"]).or_else(|| text(&machine["initialization"][0]["hostname"])),
@@ -117,14 +140,15 @@ impl Shape {
             pool: text(&machine["pool_id"]),
             disks: disks(machine),
             seed,
-            cards: blocks(machine, "network_device")
-                .chain(blocks(machine, "network_interface"))
-                .filter_map(card)
-                .collect(),
-            source: blocks(machine, "clone").next().map(source),
-            files: images.chain([&machine["operating_system"][0]["template_file_id"]]).filter_map(text).collect(),
+            cards: blocks::cards(machine).filter_map(card).collect(),
+            macs: blocks::cards(machine).filter_map(|card| Some(text(&card["mac_address"])?.to_uppercase())).collect(),
+            devices: devices(machine),
+            source: blocks::of(machine, "clone").next().map(source),
+            files: files.filter_map(text).filter(|file| file.contains(':')).collect(),
             runs: machine["started"] != false && machine["template"] != true,
             is_protected: machine["protection"] == true,
+            has_startup: has("startup"),
+            is_privileged: machine["unprivileged"] == false,
             purges: machine["purge_on_destroy"] == true,
             settings: settings.into_iter().filter(|(has, _)| *has).map(|(_, privilege)| privilege).collect(),
         })
@@ -143,7 +167,8 @@ impl Shape {
     pub fn names(&self) -> BTreeSet<&String> {
         let source = self.source.iter().flat_map(|source| [&source.id, &source.node, &source.storage]);
         let plain = [&self.name, &self.id, &self.node, &self.pool].into_iter().chain(source).flatten();
-        plain.chain(self.storages()).chain(self.cards.iter().map(|card| &card.bridge)).chain(&self.files).collect()
+        let hardware = self.cards.iter().map(|card| &card.bridge).chain(self.devices.iter().map(|device| &device.name));
+        plain.chain(self.storages()).chain(hardware).chain(&self.macs).chain(&self.files).collect()
     }
 }
 

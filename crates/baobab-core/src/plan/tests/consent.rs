@@ -40,7 +40,7 @@ async fn each_purpose_needs_its_own_consent_and_no_other_will_do() {
     let create = || vec![apply("main", vec![change(Action::Create, "", "db")])];
     let delete = || vec![apply("main", vec![change(Action::Delete, "db", "")])];
     let guests = || [("db".to_string(), Guest::default())].into();
-    let rollback = || vec![Step::Rollback(Rollback { name: "old".into(), guests: guests() })];
+    let rollback = || vec![Step::Rollback(Rollback { name: "old".into(), guests: guests(), stay_off: [].into() })];
     let unsnap = || vec![Step::DeleteSnapshot(DeleteSnapshot { name: "old".into(), guests: guests() })];
     let take_from_prod = || {
         let claim = Claim { owner: owner("prod"), in_use: true, protected: true, ..Claim::default() };

@@ -43,6 +43,7 @@ fn a_waiver_needs_proof_about_that_very_machine() {
     let tainted = Resource { tainted: true, ..change(Action::Replace, "db", "db") };
     let mut container = change(Action::Replace, "db", "db");
     container.old.as_mut().unwrap().container = Some("lab-db".into());
+    let fixed = Resource { has_fixed_mac: true, ..tainted.clone() };
     let half_made = |stack: &str, address: &str, identity: &str| Proofs {
         half_made: [(stack.into(), address.into(), identity.into())].into(),
         ..Proofs::default()
@@ -50,6 +51,7 @@ fn a_waiver_needs_proof_about_that_very_machine() {
     let absent = |name: &str| Proofs { absent: [name.into()].into(), ..Proofs::default() };
     let table = [
         (&tainted, half_made("main", "vm", "id-db"), true),
+        (&fixed, half_made("main", "vm", "id-db"), false),
         (&tainted, half_made("main", "vm", "id-earlier"), false),
         (&tainted, half_made("data", "vm", "id-db"), false),
         (&tainted, half_made("main", "other", "id-db"), false),
@@ -68,7 +70,11 @@ fn a_waiver_needs_proof_about_that_very_machine() {
 #[test]
 fn a_rollback_of_a_guest_that_may_be_a_stranger_is_not_named_by_the_host() {
     let guest = Guest { id: "2021".into(), name: "pihole".into(), ..Guest::default() };
-    let steps = vec![Step::Rollback(Rollback { name: "old".into(), guests: [("app1".into(), guest)].into() })];
+    let steps = vec![Step::Rollback(Rollback {
+        name: "old".into(),
+        guests: [("app1".into(), guest)].into(),
+        stay_off: [].into(),
+    })];
     assert_eq!(names(steps.clone(), |_| ()), ["app1"]);
     assert_eq!(names(steps, |evidence| evidence.strangers = ["app1".into()].into()), ["guest:2021"]);
 }

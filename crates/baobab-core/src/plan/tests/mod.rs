@@ -24,6 +24,7 @@ pub fn change(action: Action, old: &str, new: &str) -> Resource {
         new: side(new),
         identity: side(old).map(|_| format!("id-{old}")),
         renews_identity: true,
+        has_fixed_mac: false,
         is_helper: false,
         tainted: false,
         by_request: false,

@@ -167,7 +167,7 @@ fn no_state_that_held_something_is_forgotten_in_silence() {
 #[test]
 fn a_guard_that_cannot_read_another_environment_refuses_whatever_could_lose_something() {
     let evidence = Evidence { broken: vec![("prod".into(), problem("unknown key"))], ..lab(vec![], vec![]) };
-    let rollback = Step::Rollback(Rollback { name: "old".into(), guests: [].into() });
+    let rollback = Step::Rollback(Rollback { name: "old".into(), guests: [].into(), stay_off: [].into() });
     assert!(verdict(Purpose::Destroy, &evidence, &[]).contains("the settings of prod can't be read"));
     assert!(verdict(Purpose::Snapshots, &evidence, &[rollback]).contains("the settings of prod can't be read"));
     assert_eq!(verdict(Purpose::Deploy, &evidence, &[]), "");

@@ -57,5 +57,6 @@ pub async fn examine(proxmox: &Proxmox<'_>, needs: &Needs, found: &mut Findings)
         ));
     }
     found.extend(fit::judge(needs, &cluster));
+    found.extend(fit::reserved_for_root(needs));
     Ok(())
 }

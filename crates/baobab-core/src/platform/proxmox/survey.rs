@@ -8,9 +8,10 @@ use super::api::escaped;
 use super::{Driver, Proxmox, guest_of, path};
 use crate::error::Result;
 use crate::machine::needs::{Need, Needs};
-use crate::machine::proxmox::cluster::{Cluster, Config, Job, Live, Node, Store, is_on};
+use crate::machine::proxmox::cluster::{Cluster, Config, Job, Live, Mapping, Node, Store, is_on};
 use crate::machine::proxmox::privileges;
 use crate::machine::proxmox::rollback::Rollback;
+use crate::machine::proxmox::shape::{DEVICES, Device};
 use crate::plan::Guest;
 
 const GIB: f64 = (1u64 << 30) as f64;
@@ -35,6 +36,14 @@ impl Proxmox<'_> {
         let online = listed.iter().filter(|node| node["status"] == "online");
         cluster.nodes = online.map(|node| (text(&node["node"]), Node::default())).collect();
         self.add_guests(machines, &mut cluster).await?;
+        if machines.iter().any(|need| need.devices().next().is_some()) {
+            cluster.mappings = self.mappings().await?;
+        }
+        if machines.iter().filter_map(Need::made).any(|made| made.is_privileged) {
+            let version = self.api.get("/version").await?;
+            let major = text(&version["version"]).split('.').next().and_then(|major| major.parse::<u32>().ok());
+            cluster.is_before_9 = major.is_some_and(|major| major < 9);
+        }
 
         let planned = machines.iter().flat_map(|need| &need.after).flat_map(|after| &after.node);
         let used: BTreeSet<String> = planned.chain(cluster.guests.values().map(|guest| &guest.node)).cloned().collect();
@@ -71,8 +80,12 @@ impl Proxmox<'_> {
         let listed = self.api.list("/cluster/resources?type=vm").await?;
         let listed: BTreeMap<String, &Value> = listed.iter().map(|entry| (text(&entry["vmid"]), entry)).collect();
         let shapes = machines.iter().flat_map(|need| [need.made(), need.changing()]).flatten();
-        let ids: BTreeSet<&String> =
+        let mut ids: BTreeSet<&String> =
             shapes.flat_map(|shape| &shape.id).chain(machines.iter().filter_map(template_of)).collect();
+        // Only a guest's own configuration tells its MACs and devices.
+        if machines.iter().any(Need::has_claims) {
+            ids.extend(listed.keys());
+        }
         let moving = machines.iter().filter(|need| need.migrates() || !need.moved_disks().is_empty());
         let moving: BTreeSet<&String> = moving.filter_map(|need| need.changing()?.id.as_ref()).collect();
         for id in ids {
@@ -104,6 +117,22 @@ impl Proxmox<'_> {
             cluster.guests.insert(id.clone(), live);
         }
         Ok(())
+    }
+
+    async fn mappings(&self) -> Result<BTreeMap<Device, Mapping>> {
+        let mut mappings = BTreeMap::new();
+        for (kind, _) in DEVICES {
+            for entry in self.api.list(&format!("/cluster/mapping/{kind}")).await? {
+                let places = entry["map"].as_array().into_iter().flatten().flat_map(words);
+                let mapping = Mapping {
+                    nodes: places.filter_map(|word| word.strip_prefix("node=").map(String::from)).collect(),
+                    is_mediated: is_on(&entry["mdev"]),
+                    migrates_live: is_on(&entry["live-migration-capable"]),
+                };
+                mappings.insert(Device { kind, name: text(&entry["id"]) }, mapping);
+            }
+        }
+        Ok(mappings)
     }
 
     /// `within` is empty, or leads to one of its snapshots.

@@ -3,23 +3,21 @@
 mod raw;
 #[cfg(test)]
 mod recorded;
+mod resource;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use super::State;
-use super::differences::{describe, differences, label, overlay, pointer_step};
+use super::differences::overlay;
 use super::source::HiddenProvisioners;
 use crate::error::Result;
 use crate::event::Action;
-use crate::fleet::{Output, Outputs, has_unknown, unknown};
-use crate::machine::{self, HIDDEN, Machine, Needs, proxmox};
+use crate::fleet::{Output, Outputs, unknown};
+use crate::machine::{self, Machine, Needs, proxmox};
 use crate::plan::Resource;
-use crate::{files, names};
-use raw::{Provisioning, RawChange, RawInvocation, RawPlan, RawResource};
+use raw::{Provisioning, RawInvocation, RawPlan, RawResource};
 
 /// What Terraform plans for one stack.
 #[derive(Debug, Default)]
@@ -87,6 +85,7 @@ impl Changes {
         for (index, kin) in without_blocks {
             plan.resources[index].is_helper &= !provisioned.contains(&kin);
         }
+        plan.needs.assume_login(raw.configuration.proxmox_login());
         plan.add_side_effects(&raw.action_invocations);
         for (name, mut change) in raw.output_changes {
             let action = action_of(&change.actions);
@@ -138,121 +137,5 @@ impl Changes {
 
     pub fn has_changes(&self) -> bool {
         self.changed().next().is_some() || !self.output_changes.is_empty()
-    }
-}
-
-impl RawChange {
-    /// An import fills in none of the attributes that only steer the provider, so those always differ.
-    fn differences(&self, is_guest: bool) -> Vec<String> {
-        let mut paths = match action_of(&self.actions) {
-            Action::Update | Action::Replace => differences(&self.before, &self.after),
-            _ => Vec::new(),
-        };
-        if is_guest && !self.importing.is_null() {
-            paths.retain(|path| {
-                !proxmox::is_terraforms_own(path) && proxmox::is_seen_by_provider(path, &self.before, &self.after)
-            });
-        }
-        paths
-    }
-
-    /// Whether a setting of a guest is only known after the apply, and so may differ.
-    fn hides_a_change(&self) -> bool {
-        let mut attributes = self.after.as_object().into_iter().flatten();
-        attributes.any(|(name, value)| has_unknown(value) && proxmox::is_a_setting(name))
-    }
-}
-
-impl RawResource {
-    fn read(mut self, provisioning: Provisioning, vanished: bool, needs: &mut Needs) -> Resource {
-        let (kind, change) = (&self.r#type, &mut self.change);
-        let imports = !change.importing.is_null();
-        overlay(&mut change.after, &change.after_unknown, &unknown());
-        let is_guest = [proxmox::VM, proxmox::CONTAINER].contains(&kind.as_str());
-        let differences = change.differences(is_guest);
-        let action = match action_of(&change.actions) {
-            Action::Keep if imports => Action::Import,
-            Action::Update if imports && is_guest && differences.is_empty() && !change.hides_a_change() => {
-                Action::Import
-            }
-            Action::Keep if self.previous_address.is_some() => Action::Move,
-            action => action,
-        };
-        let mut effects = proxmox::effects(kind, action, &change.before, &change.after, &differences);
-        let leaves_old = action == Action::Create && !change.before.is_null();
-        if leaves_old {
-            effects.words.push("the old one stays, outside Terraform".into());
-        }
-        let need = needs.add(kind, &self.address, action, [&change.before, &change.after], &differences);
-        let has_need = need.is_some();
-        if let Some(need) = need {
-            need.vanished = vanished;
-            need.overlaps = leaves_old || change.actions == ["create", "delete"];
-        }
-        // An update that fails while the VM is off leaves it to the next try to start it.
-        let paths = differences.iter().map(String::as_str).chain(effects.goes_down.then_some("/started"));
-        let attributes = paths.map(|path| (path.into(), files::digest_of(&change.after.pointer(path)))).collect();
-        let identity = (!change.before.is_null()).then(|| machine::identity(kind, &change.before));
-        let renews_identity = machine::renews_identity(kind, &change.before, &change.after);
-        // Either side's marks hide both, as a value may only now have become sensitive.
-        for marks in [&change.before_sensitive, &change.after_sensitive] {
-            for side in [&mut change.before, &mut change.after].into_iter().filter(|side| !side.is_null()) {
-                overlay(side, marks, &HIDDEN.into());
-            }
-        }
-        if has_need {
-            needs.learn_what_is_sensitive([&change.before, &change.after]);
-        }
-
-        let is_machine = machine::is_machine(kind, &self.name);
-        let side = |address: &str, values: &Value| {
-            let container = values["input"]["container"].as_str().filter(|_| provisioning == Provisioning::Sandbox);
-            let machine = || Machine { container: container.map(String::from), ..Machine::new(address, values) };
-            (is_machine && !values.is_null()).then(machine)
-        };
-        let holds_nothing = !is_machine && ["terraform_data", "null_resource", "local_file"].contains(&kind.as_str());
-        Resource {
-            old: side(self.previous_address.as_ref().unwrap_or(&self.address), &self.change.before),
-            new: side(&self.address, &self.change.after),
-            is_helper: holds_nothing && provisioning == Provisioning::Nothing,
-            tainted: self.action_reason.as_deref() == Some("replace_because_tainted"),
-            by_request: self.action_reason.as_deref() == Some("replace_by_request"),
-            vanished,
-            details: self.details(action, &differences),
-            address: self.address,
-            deposed: self.deposed,
-            moved_from: self.previous_address,
-            action,
-            imports,
-            identity,
-            renews_identity,
-            attributes,
-            effects,
-        }
-    }
-
-    /// What changes, in words; for a replacement, what forces it.
-    fn details(&self, action: Action, differences: &[String]) -> Vec<String> {
-        let RawChange { before, after, replace_paths, .. } = &self.change;
-        let forcing: Vec<String> = replace_paths.iter().map(|path| path.iter().map(pointer_step).collect()).collect();
-        let forces =
-            |path: &&String| forcing.iter().any(|prefix| *path == prefix || path.starts_with(&format!("{prefix}/")));
-        let shown = differences.iter().filter(|path| action == Action::Update || forces(path));
-        let by_interface = self.r#type == proxmox::VM && action == Action::Update;
-        let (disks, shown): (Vec<_>, Vec<_>) =
-            shown.partition(|path| by_interface && path.split('/').nth(1) == Some("disk"));
-        let mut details: Vec<String> = shown.iter().map(|path| describe(path, before, after)).collect();
-        if !disks.is_empty() {
-            details.extend(proxmox::disk_details(before, after));
-        }
-        details.extend(match self.action_reason.as_deref() {
-            Some("replace_because_tainted") => Some("tainted".into()),
-            Some("replace_by_request") => Some("as asked".into()),
-            Some("replace_by_triggers") => Some("replace_triggered_by".into()),
-            _ if self.deposed.is_some() => Some("left over from a replacement".into()),
-            _ if details.is_empty() && !forcing.is_empty() => Some(names::list(forcing.iter().map(|path| label(path)))),
-            _ => None,
-        });
-        details
     }
 }

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
+
+use crate::machine::Login;
 
 #[derive(Deserialize)]
 pub struct RawPlan<'a> {
@@ -78,6 +81,15 @@ pub struct RawOutput {
 #[serde(default)]
 pub struct RawConfiguration {
     pub root_module: RawModule,
+    pub provider_config: BTreeMap<String, RawProvider>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct RawProvider {
+    pub full_name: String,
+    /// Which arguments it has. Their values may be secrets.
+    pub expressions: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -107,6 +119,21 @@ pub enum Provisioning {
     /// The sandbox's own script, which makes and removes a container.
     Sandbox,
     Other,
+}
+
+impl RawConfiguration {
+    pub fn proxmox_login(&self) -> Login {
+        let names = |argument: &str| {
+            let mut providers =
+                self.provider_config.values().filter(|provider| provider.full_name.ends_with("/proxmox"));
+            providers.any(|provider| provider.expressions.contains_key(argument))
+        };
+        match () {
+            () if names("username") || names("password") || names("auth_ticket") => Login::User,
+            () if names("api_token") => Login::Token,
+            () => Login::Unnamed,
+        }
+    }
 }
 
 impl RawBlock {

@@ -1,7 +1,7 @@
 //! Real plans of the shipped module, with what the provider sent for each. `tests/terraform/test_changes.py`
 //! records them.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 
@@ -34,7 +34,8 @@ fn rows() -> Vec<Row> {
 fn each_change_is_put_in_words() {
     let line = |resource: &Resource| {
         let blockers = resource.effects.blockers.iter().map(|(why, _)| format!("REFUSED: {why}"));
-        let words = resource.details.iter().chain(&resource.effects.words).cloned().chain(blockers);
+        let advice = resource.effects.advice.iter().map(|(what, _)| format!("NOTE: {what}"));
+        let words = resource.details.iter().chain(&resource.effects.words).cloned().chain(advice).chain(blockers);
         [format!("{:?}", resource.action)].into_iter().chain(words).collect::<Vec<_>>().join(" | ")
     };
     let rows = rows();
@@ -49,27 +50,47 @@ fn the_words_agree_with_the_requests_that_were_sent() {
         let was_sent = |word: &str| sent.iter().any(|request| request.starts_with(word));
         let effects = &changes.resources[0].effects;
         let says = |word: &str| effects.words.iter().any(|said| said.starts_with(word));
-        let volumes: Vec<&Value> =
-            outcome["disks"].as_object().into_iter().flatten().map(|(_, volume)| volume).collect();
-        let is_doubled = volumes.iter().any(|one| volumes.iter().filter(|other| *other == one).count() > 1);
-        if is_doubled || sent.iter().any(|request| request.ends_with("FAILED")) {
-            assert!(!effects.blockers.is_empty() || !effects.stumbles.is_empty(), "{name} went wrong unforeseen");
+        // The record names each volume by the slot that it was made for.
+        let is_misplaced = outcome["disks"].as_object().into_iter().flatten().any(|(slot, volume)| {
+            let name = volume.as_str().unwrap().split('.').next().unwrap();
+            slot.strip_prefix("scsi").is_some_and(|number| !name.ends_with(number))
+        });
+        let went_wrong = is_misplaced || outcome["settled"] == false || sent.iter().any(|one| one.ends_with("FAILED"));
+        let is_roots = changes.needs.machines.iter().any(|need| !need.reserved.is_empty());
+        let is_foreseen = is_roots || !effects.blockers.is_empty() || !effects.stumbles.is_empty();
+        assert_eq!(went_wrong, is_foreseen, "{name}: going wrong, with {sent:?}");
+        if went_wrong {
             continue;
         }
+        let (is_off, stays) = (outcome["power"] == "stopped", !outcome.is_null());
+        let went_down = stays && ["shutdown", "stop", "reboot"].into_iter().any(was_sent);
         let claims = [
             ("anything", changes.changed().next().is_some(), !sent.is_empty()),
             ("a loss", changes.resources.iter().any(Resource::goes), was_sent("destroy")),
-            ("an outage", effects.goes_down, was_sent("shutdown")),
-            ("a restart", says("reboots"), was_sent("shutdown") && !was_sent("move_disk")),
+            ("an outage", effects.goes_down, went_down),
+            ("a restart", says("reboots"), went_down && !is_off && !was_sent("move_disk")),
+            ("a stop", says("stops"), went_down && is_off),
             ("a move", says("powers off to move"), was_sent("move_disk")),
             ("a migration", says("migrates"), was_sent("migrate")),
-            ("a detached disk", !effects.losses.is_empty(), was_sent("config -scsi")),
+            ("a volume given up", !effects.losses.is_empty(), !outcome["given_up"][0].is_null()),
             ("new host keys", effects.renews_keys, outcome["new_seed"] == true),
         ];
         for (what, said, happened) in claims {
             assert_eq!(said, happened, "{name}: {what}, with {sent:?}");
         }
-        assert!(outcome.is_null() || outcome["power"] == "running", "{name}");
+        let is_to_run = changes.needs.machines[0].after.as_ref().is_some_and(|after| after.runs);
+        assert!(!stays || is_off != is_to_run, "{name}");
+    }
+}
+
+#[test]
+fn a_replacement_gets_another_identity_unless_its_mac_is_fixed() {
+    for row in rows() {
+        let resource = &row.changes.resources[0];
+        if resource.action == Action::Replace {
+            let is_fixed = row.name == "blank-host";
+            assert_eq!((resource.renews_identity, resource.has_fixed_mac), (!is_fixed, is_fixed), "{}", row.name);
+        }
     }
 }
 
@@ -79,6 +100,8 @@ fn the_cluster_is_asked_only_about_changes_that_it_has_a_say_in() {
     let unasked = rows.iter().filter(|row| row.changes.needs.of_changes().machines.is_empty());
     assert_eq!(
         unasked.map(|row| row.name.as_str()).collect::<Vec<_>>().join(" "),
-        "account address cores cpu-type domain gateway inventory memory network protection resolvers tags template"
+        "account address blank-iso card-removed-addressed card-removed-middle cores cpu-type dhcp domain efi-keys \
+         gateway inventory lxc-account lxc-address lxc-card-removed lxc-disk-smaller lxc-memory lxc-mount-path \
+         lxc-stopped machine memory network off protection resolvers stopped tags template"
     );
 }

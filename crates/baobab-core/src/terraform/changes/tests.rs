@@ -1,7 +1,7 @@
 //! What made-up plans are read as. `recorded` has real ones.
 
 use super::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 fn read(resource: Value, provisioner: Option<&str>, hidden: HiddenProvisioners) -> Resource {
     let block = |command: &str| {
@@ -101,4 +101,34 @@ fn only_a_machine_that_the_sandboxs_script_removes_is_a_container() {
         let resource = read(of_kind("terraform_data.vm", change), Some(command), HiddenProvisioners::Nowhere);
         assert_eq!(resource.old.unwrap().container, expected);
     }
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_import_shows_only_what_reaches_the_guest() {
+    let before = json!({ "id": "200", "vm_id": null, "timeout_create": null, "tags": null, "memory": [{ "dedicated": 512 }] });
+    let table = [
+        (json!({}), json!({}), "Import: nothing changes on the guest"),
+        (json!({ "memory": [{ "dedicated": 1024 }] }), json!({}), "Update: memory 512 → 1024, reboots"),
+        (json!({}), json!({ "ipv4": true }), "Import: nothing changes on the guest"),
+        (json!({}), json!({ "memory": [{ "dedicated": true }] }), "Update: "),
+    ];
+    for (other, unknown, expected) in table {
+        let mut after = json!({ "id": "200", "vm_id": 200, "timeout_create": 1800, "tags": [], "memory": [{ "dedicated": 512 }] });
+        after.as_object_mut().unwrap().extend(other.as_object().unwrap().clone());
+        let change = json!({ "actions": ["update"], "importing": { "id": "pve1/200" }, "before": before, "after": after, "after_unknown": unknown });
+        let found = read(of_kind("proxmox_virtual_environment_container.it", change), Some(""), HiddenProvisioners::Nowhere);
+        assert_eq!(format!("{:?}: {}", found.action, [found.details, found.effects.words].concat().join(", ")), expected);
+    }
+}
+
+#[test]
+fn a_container_is_not_said_to_be_replaced_for_what_is_ignored() {
+    let side = |file: &str| json!({ "operating_system": [{ "template_file_id": file }] });
+    let advice = |forcing: Value| {
+        let change = json!({ "actions": ["delete", "create"], "before": side("a:b"), "after": side("a:c"), "replace_paths": forcing });
+        let resource = of_kind("proxmox_virtual_environment_container.it", change);
+        read(resource, Some(""), HiddenProvisioners::Nowhere).effects.advice.len()
+    };
+    assert_eq!([json!([]), json!([["operating_system", 0, "template_file_id"]])].map(advice), [0, 1]);
 }

@@ -36,6 +36,12 @@ pub fn shared_ids(needs: &Needs) -> Findings {
 fn id_is_free(case: &mut Case<'_>, id: &String) {
     let (need, name) = (case.need, case.need.name());
     let is_own = need.before.as_ref().is_some_and(|before| before.id.as_ref() == Some(id));
+    // The provider takes "already exists" for success, unless it clones.
+    if need.inherits_id && need.made().is_some_and(|made| made.source.is_none()) {
+        let early = problem(format!("{name} would be made while the guest that has the VM id {id} is being deleted"));
+        let hint = "keep that guest with a moved block; or give the new one another vm_id, or add it in a later run";
+        return case.say(Verdict::Failed, early.hint(hint));
+    }
     if need.inherits_id || (is_own && !need.overlaps) {
         return;
     }
@@ -138,8 +144,13 @@ fn can_cross_nodes(case: &mut Case<'_>, source: &Source, node: &str, template: &
 fn files_are_there(case: &mut Case<'_>, made: &Shape) {
     let Some((name, node)) = made.node.as_ref().and_then(|node| case.cluster.nodes.get_key_value(node)) else { return };
     for file in made.files.iter().filter(|file| !node.files.contains(*file) && !case.needs.uploads_files) {
-        let Some((storage, _)) = file.split_once(':') else { continue };
-        let missing = problem(format!("{name} has no file {file}")).hint("download it there, or name one that it has");
+        let Some((storage, path)) = file.split_once(':') else { continue };
+        let hint = match path.split('/').next() {
+            Some("vztmpl") => "download it with the root in terraform/templates, or give the host another template",
+            Some("iso") if !path.ends_with(".img") => "download it there, or give the host another iso",
+            _ => "download it there, or give the host another image",
+        };
+        let missing = problem(format!("{name} has no file {file}")).hint(hint);
         case.lacks(missing, &format!("/storage/{storage}"), "Datastore.Audit");
     }
 }

@@ -4,6 +4,7 @@
 //! move a disk. So what would fail afterwards is found here: `Failed` refuses the plan, `Warning` is a note on
 //! it, and `Skipped` says what could not be checked. A check that can't be made fails where data is at stake.
 
+mod hardware;
 mod making;
 mod place;
 mod standing;
@@ -14,9 +15,10 @@ use std::collections::BTreeMap;
 
 use super::cluster::Cluster;
 use super::privileges;
+use super::root::Reserved;
 use crate::error::problem;
 use crate::event::{Problem, Verdict};
-use crate::machine::needs::{Need, Needs};
+use crate::machine::needs::{Login, Need, Needs};
 use crate::names;
 
 pub type Findings = Vec<(Verdict, Problem)>;
@@ -53,10 +55,12 @@ pub fn judge(needs: &Needs, cluster: &Cluster) -> Findings {
         let mut case = Case { need, needs, cluster, found: Vec::new() };
         place::check(&mut case);
         making::check(&mut case);
+        hardware::check(&mut case);
         standing::check(&mut case);
         case.found
     });
     found.extend(making::shared_ids(needs));
+    found.extend(hardware::shared_macs(needs));
     found.extend(place::room(needs, cluster));
     found
 }
@@ -73,6 +77,22 @@ pub fn lacking_privileges(needs: &Needs, cluster: &Cluster, counts: impl Fn(&Nee
     each(needs, |need| {
         let missing = privileges::missing(need, cluster).into_iter().filter(|(path, _)| counts(need, path));
         missing.map(|(path, missing)| (Verdict::Failed, privileges::lacking(&path, missing))).collect()
+    })
+}
+
+/// What no token may set. The cluster need not be asked for that.
+pub fn reserved_for_root(needs: &Needs) -> Findings {
+    each(needs, |need| {
+        let judge = |reserved: &Reserved| {
+            let refusal = problem(format!("{}: only the root@pam login may {}", need.name(), reserved.what));
+            match need.login {
+                Login::Token => {
+                    (Verdict::Failed, refusal.at("the provider logs in with a token").hint(reserved.instead))
+                }
+                _ => (Verdict::Skipped, refusal.hint("baobab can't tell whether the provider logs in as that")),
+            }
+        };
+        need.reserved.iter().map(judge).collect()
     })
 }
 

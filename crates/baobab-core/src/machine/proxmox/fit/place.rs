@@ -28,7 +28,7 @@ pub fn check(case: &mut Case<'_>) {
     }
 }
 
-fn seen<'a>(names: impl ExactSizeIterator<Item = &'a String>) -> String {
+pub fn seen<'a>(names: impl ExactSizeIterator<Item = &'a String>) -> String {
     if names.len() == 0 {
         "the token sees none there".into()
     } else {

@@ -4,7 +4,7 @@ use super::{Case, place};
 use crate::error::problem;
 use crate::event::Verdict;
 use crate::machine::proxmox::cluster::{Config, Job, Live, is_bus};
-use crate::machine::proxmox::shape::Shape;
+use crate::machine::proxmox::shape::{Device, Shape};
 use crate::names;
 
 const UNPROTECT: &str = "if it is meant, switch off Protection under the guest's Options in Proxmox";
@@ -59,9 +59,17 @@ impl Standing<'_, '_> {
             let reboots = problem(format!("{} also reboots, since the provider sets {slot}'s Async IO", self.name));
             self.case.say(Verdict::Warning, reboots.hint("this happens once, to a disk that Terraform did not make"));
         }
-        let removes = need.changes_disks && self.before.disks.keys().any(|slot| !after.disks.contains_key(slot));
+        let removes = self.before.disks.keys().any(|slot| !after.disks.contains_key(slot));
         if self.is_protected_by_hand() && (removes || need.moves_seed()) {
             self.refuse("Proxmox's protection keeps its drives", UNPROTECT);
+        }
+        let resizes = need.is_container && self.before.disks != after.disks;
+        if self.is_protected_by_hand() && resizes {
+            self.refuse("Proxmox's protection keeps its volumes as they are", UNPROTECT);
+        }
+        self.displaced_keys(after);
+        if need.migrates() {
+            self.bound_to_node(after);
         }
 
         let mut snapshots = self.live.snapshots.clone();
@@ -78,6 +86,42 @@ impl Standing<'_, '_> {
             format!("{why}: {}", names::list(snapshots)),
             "if you can do without them, `baobab snapshot delete` removes them; leave out --snapshot for this change",
         );
+    }
+
+    /// The provider makes a new, empty volume even where the slot holds one.
+    fn displaced_keys(&mut self, after: &Shape) {
+        for (slot, what) in [("efidisk0", "an EFI disk"), ("tpmstate0", "a TPM")] {
+            let is_new = after.disks.contains_key(slot) && !self.before.disks.contains_key(slot);
+            if is_new && self.config.disks.contains_key(slot) {
+                self.refuse(
+                    format!("it has {what} that Terraform doesn't know, and an empty one would take its place"),
+                    format!("if its keys are not needed, first detach {slot} in Proxmox"),
+                );
+            }
+        }
+    }
+
+    fn bound_to_node(&mut self, after: &Shape) {
+        let cluster = self.case.cluster;
+        let is_local = |iso: &&String| {
+            let store = iso.split_once(':').and_then(|(storage, _)| cluster.store(&self.live.node, storage));
+            store.is_some_and(|store| !store.shared)
+        };
+        if let Some(iso) = self.config.isos.iter().find(is_local) {
+            self.refuse(
+                format!("Proxmox can't migrate it with {iso} in its CD drive"),
+                "first set that drive to no media, under the guest's Hardware in Proxmox",
+            );
+        }
+        // The provider powers off to take a device away first.
+        let stays_on = self.live.runs && self.before.devices.is_subset(&after.devices);
+        let is_bound = |device: &&Device| cluster.mappings.get(device).is_none_or(|mapping| !mapping.migrates_live);
+        if let Some(Device { kind, name }) = self.config.devices.iter().find(is_bound).filter(|_| stays_on) {
+            self.refuse(
+                format!("Proxmox can't migrate it while it runs with the {kind} device {name}"),
+                "shut it down first; `up` then moves it, and starts it there",
+            );
+        }
     }
 
     /// A running guest takes along only replicated snapshots, and a stopped one those that LVM doesn't hold.

@@ -4,9 +4,11 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::event::Action;
-use crate::machine::proxmox::cluster::{Config, Job, Live, Node, Store};
-use crate::machine::proxmox::shape::{Card, Disk};
+use crate::machine::proxmox::cluster::{Config, Job, Live, Mapping, Node, Store};
+use crate::machine::proxmox::shape::{Card, Device, Disk};
 use crate::machine::proxmox::{CONTAINER, VM};
+
+const ISO: &str = "local:iso/installer.iso";
 
 /// One machine's plan, and the cluster that it meets.
 struct World {
@@ -31,6 +33,10 @@ fn guest(name: &str, config: Config) -> Live {
     Live { name: name.into(), node: "pve1".into(), runs: true, config: Some(config), ..Live::default() }
 }
 
+fn igpu() -> Device {
+    Device { kind: "pci", name: "igpu".into() }
+}
+
 impl World {
     /// From a recorded plan, with the machine's id set to 21.
     fn of(row: &str) -> Self {
@@ -53,12 +59,15 @@ impl World {
         let stores = [
             ("local-lvm", store("lvmthin", false)),
             ("local-zfs", store("zfspool", false)),
+            ("local", store("dir", false)),
             ("nas", store("nfs", true)),
         ];
         let node = Node {
             stores: stores.map(|(name, store)| (name.into(), store)).into(),
             bridges: ["vmbr0", "vmbr1"].map(|name| (name.into(), false)).into(),
-            files: ["local-lvm:vztmpl/debian.tar.zst".into()].into(),
+            files: ["local-lvm:vztmpl/debian.tar.zst", "local:vztmpl/baobab-debian-13.tar.zst", ISO]
+                .map(String::from)
+                .into(),
         };
         let mut cluster = Cluster { jobs: Some(Vec::new()), ..Cluster::default() };
         cluster.nodes = ["pve1", "pve2"].map(|name| (name.into(), node.clone())).into();
@@ -68,11 +77,14 @@ impl World {
             cards: [Card { bridge: "vmbr1".into(), vlan: None }].into(),
             ..Config::default()
         };
+        let mapping = Mapping { nodes: vec!["pve1".into()], ..Mapping::default() };
+        cluster.mappings = [(igpu(), mapping.clone()), (Device { kind: "usb", name: "tuner".into() }, mapping)].into();
         cluster.guests.insert("9013".into(), guest("debian-13", template));
         if let Some(shape) = crate::machine::proxmox::shape::Shape::of(&before) {
             cluster.guests.insert("21".into(), guest("db", Config { disks: shape.disks, ..Config::default() }));
         }
-        Self { kind: VM, action, before, after, cluster, needs: Needs::default(), lacks: Vec::new() }
+        let kind = if row.starts_with("lxc") { CONTAINER } else { VM };
+        Self { kind, action, before, after, cluster, needs: Needs::default(), lacks: Vec::new() }
     }
 
     fn live(&mut self, id: &str) -> &mut Live {
@@ -101,7 +113,9 @@ impl World {
     }
 
     fn add_needs(&mut self) {
-        let paths = Vec::from_iter((self.before["disk"] != self.after["disk"]).then(|| "/disk".into()));
+        let blocks = ["disk", "hostpci", "usb", "startup", "features"].into_iter();
+        let paths: Vec<String> =
+            blocks.filter(|block| self.before[block] != self.after[block]).map(|block| format!("/{block}")).collect();
         self.needs.add(self.kind, "vm", self.action, [&self.before, &self.after], &paths);
     }
 
@@ -109,9 +123,9 @@ impl World {
     fn findings(mut self) -> String {
         const ALL: &str = "VM.Audit VM.Allocate VM.Clone VM.Migrate VM.PowerMgmt VM.Config.CPU VM.Config.Memory \
             VM.Config.Disk VM.Config.CDROM VM.Config.Network VM.Config.HWType VM.Config.Options VM.Config.Cloudinit \
-            Datastore.Audit Datastore.AllocateSpace SDN.Use SDN.Audit Sys.Audit";
+            Datastore.Audit Datastore.AllocateSpace SDN.Use SDN.Audit Sys.Audit Sys.Modify Mapping.Use";
         self.add_needs();
-        for path in privileges::paths(&self.needs.machines[0], &self.cluster) {
+        for path in privileges::paths(self.needs.machines.last().unwrap(), &self.cluster) {
             let held = ALL.split(' ').filter(|name| !self.lacks.contains(&format!("{path} {name}").as_str()));
             self.cluster.held.insert(path.clone(), held.map(String::from).collect());
         }
@@ -138,7 +152,26 @@ fn holds(table: &[Case]) {
 
 #[test]
 fn nothing_is_said_of_a_cluster_that_can_take_the_plan() {
-    for row in ["new", "host", "removed", "node", "storage", "data-new", "data-removed", "disk-larger", "vlan"] {
+    for row in [
+        "new",
+        "host",
+        "removed",
+        "node",
+        "storage",
+        "data-new",
+        "data-removed",
+        "disk-larger",
+        "vlan",
+        "pci-new",
+        "usb-removed",
+        "tpm-new",
+        "mac",
+        "startup",
+        "blank-host",
+        "lxc-new",
+        "lxc-node",
+        "lxc-privileged",
+    ] {
         assert_eq!(World::of(row).findings(), "", "{row}");
     }
 }
@@ -261,6 +294,82 @@ fn the_token_needs_what_the_change_needs_unless_it_is_one_that_only_reads() {
 }
 
 #[test]
+#[rustfmt::skip]
+fn a_device_needs_its_mapping_on_the_node_and_binds_a_running_vm_there() {
+    fn with_igpu(world: &mut World, nodes: &[&str]) {
+        world.before["hostpci"] = json!([{ "mapping": "igpu" }]);
+        world.after["hostpci"] = world.before["hostpci"].clone();
+        world.config("21").devices.insert(igpu());
+        world.cluster.mappings.get_mut(&igpu()).unwrap().nodes = nodes.iter().map(ToString::to_string).collect();
+    }
+    fn use_elsewhere(world: &mut World) {
+        world.cluster.guests.insert("30".into(), guest("plex", Config { devices: [igpu()].into(), ..Config::default() }));
+    }
+    holds(&[
+        ("pci-new", |w| w.cluster.mappings.clear(), "Failed: there is no pci mapping igpu"),
+        ("pci-new", |w| { w.cluster.mappings.clear(); w.needs.provided.insert("igpu".into()); }, ""),
+        ("pci-new", |w| { w.cluster.mappings.clear(); w.lacks = vec!["/mapping/pci/igpu Mapping.Use"] }, "Failed: the token lacks Mapping.Use on /mapping/pci/igpu"),
+        ("pci-new", |w| { w.cluster.mappings.clear(); w.lacks = vec!["/mapping/pci/igpu Mapping.Use", "/vms/21 VM.Allocate"] }, "Skipped: the pci mapping igpu was not checked: the token can't see it"),
+        ("pci-new", use_elsewhere, "Warning: the pci device igpu is in use by plex"),
+        ("pci-new", |w| { use_elsewhere(w); w.live("30").runs = false }, ""),
+        ("node", |w| { with_igpu(w, &["pve1"]); w.live("21").runs = false }, "Failed: the pci mapping igpu has no device on pve2"),
+        ("node", |w| { with_igpu(w, &["pve1", "pve2"]); w.live("21").runs = false }, ""),
+        ("node", |w| with_igpu(w, &["pve1", "pve2"]), "Failed: db can't be changed so: Proxmox can't migrate it while it runs with the pci device igpu"),
+        ("node", |w| { with_igpu(w, &["pve1"]); w.after["hostpci"] = json!([]) }, ""),
+        ("node", |w| _ = w.config("21").isos.insert(ISO.into()), "Failed: db can't be changed so: Proxmox can't migrate it with local:iso/installer.iso in its CD drive"),
+        ("node", |w| _ = w.config("21").isos.insert("nas:iso/installer.iso".into()), ""),
+        ("blank-host", |w| w.node("pve1").files.clear(), "Failed: pve1 has no file local:iso/installer.iso"),
+        ("tpm-new", |w| _ = w.config("21").disks.insert("tpmstate0".into(), disk("nas", 0.0)), "Failed: db can't be changed so: it has a TPM that Terraform doesn't know, and an empty one would take its place"),
+        ("tpm-removed", |w| w.config("21").is_protected = true, "Failed: db can't be changed so: Proxmox's protection keeps its drives"),
+        ("lxc-in-place", |w| w.config("21").is_protected = true, "Failed: db can't be changed so: Proxmox's protection keeps its volumes as they are"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_new_mac_must_be_no_running_guests() {
+    fn rival(world: &mut World) {
+        world.cluster.guests.insert("30".into(), guest("old", Config { macs: ["02:00:00:00:00:21".into()].into(), ..Config::default() }));
+    }
+    holds(&[
+        ("mac", rival, "Failed: the mac 02:00:00:00:00:21, meant for db, is that of old on pve1"),
+        ("mac", |w| { rival(w); w.live("30").runs = false }, "Warning: the mac 02:00:00:00:00:21, meant for db, is that of old on pve1"),
+        ("mac", |w| { rival(w); w.live("30").config = None }, "Skipped: new MACs were not compared with those on pve1, which is down"),
+        ("mac", |w| { rival(w); w.needs.add(VM, "old", Action::Delete, [&json!({ "vm_id": 30 }), &Value::Null], &[]); }, ""),
+        ("mac", |w| { w.needs.add(VM, "twin", Action::Create, [&Value::Null, &json!({ "network_device": [{ "mac_address": "02:00:00:00:00:21" }] })], &[]); }, "Failed: the mac 02:00:00:00:00:21 is meant for twin, db"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn hardware_needs_privileges_of_its_own() {
+    holds(&[
+        ("usb-removed", |w| w.lacks = vec!["/mapping/usb/tuner Mapping.Use"], "Failed: the token lacks Mapping.Use on /mapping/usb/tuner"),
+        ("pci-new", |w| w.lacks = vec!["/vms/21 VM.Config.HWType"], "Failed: the token lacks VM.Config.HWType on /vms/21"),
+        ("card-new", |w| w.lacks = vec!["/sdn/zones/localnetwork/vmbr1/30 SDN.Use"], "Failed: the token lacks SDN.Use on /sdn/zones/localnetwork/vmbr1/30"),
+        ("startup", |w| w.lacks = vec!["/ Sys.Modify"], "Failed: the token lacks Sys.Modify on /"),
+        ("lxc-in-place", |w| w.lacks = vec!["/ Sys.Modify"], ""),
+        ("lxc-new", |w| w.lacks = vec!["/ Sys.Modify"], ""),
+        ("lxc-privileged", |w| w.lacks = vec!["/ Sys.Modify"], "Failed: the token lacks Sys.Modify on /"),
+        ("lxc-privileged", |w| { w.lacks = vec!["/ Sys.Modify"]; w.cluster.is_before_9 = true }, ""),
+    ]);
+}
+
+#[test]
+fn what_is_roots_is_refused_only_where_the_provider_is_known_to_use_a_token() {
+    let verdict = |login: Login| {
+        let mut world = World::of("lxc-nesting");
+        world.add_needs();
+        world.needs.assume_login(login);
+        reserved_for_root(&world.needs)[0].0
+    };
+    assert_eq!(
+        [Login::Token, Login::User, Login::Unnamed].map(verdict),
+        [Verdict::Failed, Verdict::Skipped, Verdict::Skipped]
+    );
+}
+
+#[test]
 fn a_cluster_that_cannot_be_asked_refuses_only_where_data_is_at_stake() {
     let verdict = |row: &str, change: fn(&mut World)| {
         let mut world = World::of(row);
@@ -283,6 +392,13 @@ fn an_id_may_pass_from_a_machine_that_goes_but_not_from_one_that_is_still_there(
     world.needs.add(VM, "twin", Action::Create, [&Value::Null, &new], &[]);
     world.needs.hand_over_ids();
     assert_eq!(in_brief(judge(&world.needs, &world.cluster)), "Failed: the VM id 21 is meant for db, db");
+
+    let mut world = World::of("removed");
+    world.add_needs();
+    world.needs.add(CONTAINER, "heir", Action::Create, [&Value::Null, &World::of("lxc-new").after], &[]);
+    world.needs.hand_over_ids();
+    let expected = "Failed: db would be made while the guest that has the VM id 21 is being deleted";
+    assert_eq!(in_brief(judge(&world.needs, &world.cluster)), expected);
 
     let mut world = World::of("host");
     world.add_needs();
