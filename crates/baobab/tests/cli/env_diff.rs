@@ -1,8 +1,9 @@
-//! `env diff`, `graph` and `validate` on what is written and not yet applied. No lab here has a provider or a route.
+//! `env diff`, `graph` and `validate` on what is written and not yet applied.
 
 use serde_json::{Value, json};
 
 use crate::harness::{Lab, Run};
+use crate::proxmox::cluster::Cluster;
 use crate::upgrade::released_lab;
 
 const STAGING: &str = "terraform/environments/staging/main.tf";
@@ -135,4 +136,45 @@ fn where_the_files_cannot_tell_the_generated_inventory_stands_in_and_says_why() 
     let run = lab.json("env diff lab one").ok().says("one has no generated ones").says("more.tf.json as plain HCL");
     run.says(r#"were not compared","details":["app1: pin"]"#).lacks("MARKER").says("Ansible can't read");
     assert_eq!([lab.read(Lab::STATE), lab.read(Lab::HOSTS)], [state, hosts]);
+}
+
+#[test]
+fn what_is_worked_out_is_what_the_real_provider_plans() {
+    let lab = Cluster::quick();
+    let keys = r#"memory = 3072, disk = 21, sockets = 2, balloon = 512, machine = "q35", firmware = "uefi", tpm = true,
+        pci = ["igpu"], usb = ["tuner"], startup = { order = 3 }, nics = [{ bridge = "vmbr1", dhcp = true, mtu = 1400 }]"#;
+    lab.edit(STAGING, APP1, keys);
+    let run = lab.json("env diff staging production").ok();
+    assert_eq!(lab.order(json!(["sent"])), json!([]));
+
+    lab.baobab("tf staging -- plan -out plan").ok();
+    let plan: Value = serde_json::from_str(&lab.baobab("tf staging -- show -json plan").ok().stdout).unwrap();
+    let app1 = plan["resource_changes"].as_array().unwrap().iter().find(|change| change["index"] == "app1").unwrap();
+    let rows = run.rows().into_iter().filter(|row| row["kind"] == "hardware" || row["kind"] == "size");
+    let rows: Vec<Value> = rows.collect();
+    assert!(rows.len() >= 12, "{run}");
+    for row in rows {
+        let path = row["name"].as_str().unwrap().strip_prefix("app1: ").unwrap();
+        let planned = match row["kind"] == "size" {
+            true => &plan["output_changes"]["vms"]["after"]["app1"],
+            false => &app1["change"]["after"],
+        };
+        assert_within(&row["staging"], path.split('.').fold(planned, step), path);
+    }
+}
+
+/// In a plan, a lone block is a list too.
+fn step<'a>(planned: &'a Value, key: &str) -> &'a Value {
+    match key.parse::<usize>() {
+        Ok(index) => &planned[index],
+        Err(_) => &planned.get(0).unwrap_or(planned)[key],
+    }
+}
+
+/// The provider adds its defaults.
+fn assert_within(worked_out: &Value, planned: &Value, path: &str) {
+    match worked_out.as_object() {
+        Some(values) => values.iter().for_each(|(key, value)| assert_within(value, step(planned, key), path)),
+        None => assert_eq!(worked_out, planned, "{path}"),
+    }
 }
