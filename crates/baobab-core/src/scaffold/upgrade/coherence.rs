@@ -35,21 +35,44 @@ fn declared(body: &Body) -> Vec<String> {
     names
 }
 
-/// What is declared twice, or used and not declared, with the files that do so. `files` are texts by their paths.
-pub fn faults<'a>(files: &BTreeMap<&'a str, &str>) -> BTreeMap<String, Vec<&'a str>> {
-    let (mut declaring, mut using) = (BTreeMap::<String, Vec<&str>>::new(), BTreeMap::<String, Vec<&str>>::new());
-    for (path, text) in files {
-        // Without one file's declarations, nothing can be said.
-        let Ok(body) = text.parse::<Body>() else { return BTreeMap::new() };
-        if !path.ends_with("/override.tf") && !path.ends_with("_override.tf") {
-            declared(&body).into_iter().for_each(|name| declaring.entry(name).or_default().push(path));
-        }
-        let mut uses = Uses::default();
-        uses.visit_body(&body);
-        uses.0.into_iter().for_each(|name| using.entry(name).or_default().push(path));
+/// A folder's texts by their paths.
+type Folder<'a> = BTreeMap<&'a str, &'a str>;
+
+pub struct Fault<'a> {
+    pub what: &'static str,
+    /// Those that use or declare the name.
+    pub files: Vec<&'a str>,
+}
+
+/// Each name that `names` finds, with the files in which it does.
+fn index<'a>(folder: &Folder<'a>, names: impl Fn(&str, &Body) -> Vec<String>) -> BTreeMap<String, Vec<&'a str>> {
+    let mut index = BTreeMap::<String, Vec<&str>>::new();
+    for (path, text) in folder {
+        let found = text.parse().map(|body| names(path, &body)).unwrap_or_default();
+        found.into_iter().for_each(|name| index.entry(name).or_default().push(path));
     }
-    using.retain(|name, _| !declaring.contains_key(name));
-    let missing = using.into_iter().map(|(name, paths)| (format!("{name} would be used and not declared"), paths));
-    let twice = declaring.into_iter().filter(|(_, paths)| paths.len() > 1);
-    missing.chain(twice.map(|(name, paths)| (format!("{name} would be declared twice"), paths))).collect()
+    index
+}
+
+pub fn declaring<'a>(folder: &Folder<'a>) -> BTreeMap<String, Vec<&'a str>> {
+    let is_override = |path: &str| path.ends_with("/override.tf") || path.ends_with("_override.tf");
+    index(folder, |path, body| if is_override(path) { Vec::new() } else { declared(body) })
+}
+
+/// By name, what is declared twice, or used and not declared.
+pub fn faults<'a>(folder: &Folder<'a>) -> BTreeMap<String, Fault<'a>> {
+    // Without one file's declarations, nothing can be said.
+    if folder.values().any(|text| text.parse::<Body>().is_err()) {
+        return BTreeMap::new();
+    }
+    let declaring = declaring(folder);
+    let mut missing = index(folder, |_, body| {
+        let mut uses = Uses::default();
+        uses.visit_body(body);
+        Vec::from_iter(uses.0)
+    });
+    missing.retain(|name, _| !declaring.contains_key(name));
+    let missing = missing.into_iter().map(|(name, files)| (name, Fault { what: "used and not declared", files }));
+    let twice = declaring.into_iter().filter(|(_, files)| files.len() > 1);
+    missing.chain(twice.map(|(name, files)| (name, Fault { what: "declared twice", files }))).collect()
 }

@@ -17,7 +17,7 @@ pub enum Fate {
     Merged(File),
     Removed,
     /// The user has to merge it with the new version.
-    Conflict(&'static str),
+    Conflict(String),
     /// The user has to do something else.
     Blocked(String),
 }
@@ -33,8 +33,7 @@ impl Fate {
 
     pub fn obstacle(&self) -> Option<&str> {
         match self {
-            Self::Conflict(why) => Some(why),
-            Self::Blocked(why) => Some(why),
+            Self::Conflict(why) | Self::Blocked(why) => Some(why),
             _ => None,
         }
     }
@@ -77,7 +76,7 @@ fn between(path: &str, base: Option<&File>, found: Option<&Found>, new: Option<&
             (Some(base), Some(new))
                 if path.ends_with(".tf") && !text::differ_only_in_comments(&base.text, &new.text) =>
             {
-                Fate::Conflict("you deleted it, and this release changes it")
+                Fate::Conflict("you deleted it, and this release changes it".into())
             }
             (Some(base), Some(new)) if base != new => Fate::StaysDeleted,
             _ => Fate::Stays,
@@ -90,14 +89,14 @@ fn between(path: &str, base: Option<&File>, found: Option<&Found>, new: Option<&
         (_, None, _) => {
             Fate::Blocked("you edited it, and this release drops it; delete it, or give it another name".into())
         }
-        (None, Some(_), _) => {
-            Fate::Conflict("a file of yours has the name of a new one; if they have nothing in common, rename yours")
-        }
+        (None, Some(_), _) => Fate::Conflict(
+            "a file of yours has the name of a new one; if they have nothing in common, rename yours".into(),
+        ),
         (Some(base), Some(new), _) => {
             let was_executable = own.mode & 0o100 != 0;
             let executable = if base.executable == new.executable { was_executable } else { new.executable };
             match text::merge(path, &base.text, &own.text, &new.text) {
-                Err(why) => Fate::Conflict(why),
+                Err(why) => Fate::Conflict(why.into()),
                 Ok(text) if text == own.text && executable == was_executable => Fate::Stays,
                 Ok(text) if text == new.text => Fate::Updated(File { text, executable }),
                 Ok(text) => Fate::Merged(File { text, executable }),

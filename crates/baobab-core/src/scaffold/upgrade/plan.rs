@@ -42,23 +42,31 @@ impl PartPlan {
         self.fates.iter().find(|(_, fate)| fate.obstacle().is_some()).map(|(path, _)| path)
     }
 
-    /// Blocks the files that would no longer fit the others of their Terraform folder.
-    fn check_coherence(&mut self, lab: &Files) {
+    /// Stops the user's files that would no longer fit the others of their Terraform folder.
+    fn check_coherence(&mut self, lab: &Standing) {
         let is_read =
             |path: &str| path.ends_with(".tf") && path.rsplit_once('/').is_some_and(|(dir, _)| dir == self.part.place);
         let before: BTreeMap<&str, &str> =
-            lab.iter().filter(|(path, _)| is_read(path)).map(|(path, found)| (&**path, &*found.text)).collect();
+            lab.files.iter().filter(|(path, _)| is_read(path)).map(|(path, found)| (&**path, &*found.text)).collect();
         let mut after = before.clone();
         for (path, fate) in self.fates.iter().filter(|(path, fate)| is_read(path) && fate.changes()) {
             after.remove(&**path);
             after.extend(fate.written().map(|file| (&**path, &*file.text)));
         }
-        let (known, mut blocked) = (coherence::faults(&before), Vec::new());
-        for (fault, paths) in coherence::faults(&after).into_iter().filter(|(fault, _)| !known.contains_key(fault)) {
-            let is_users = |path: &&&str| !matches!(self.fates.get(**path), Some(Fate::Added(_) | Fate::Updated(_)));
-            blocked.push((paths.iter().find(is_users).unwrap_or(&paths[0]).to_string(), Fate::Blocked(fault)));
+        let newest = self.part.files.iter().filter(|(path, _)| is_read(path));
+        let new: BTreeMap<&str, &str> =
+            newest.filter_map(|(path, versions)| Some((&**path, &*versions.last()?.as_ref()?.text))).collect();
+        let (known, declaring) = (coherence::faults(&before), coherence::declaring(&new));
+
+        let mut stopped = Vec::new();
+        for (name, fault) in coherence::faults(&after).into_iter().filter(|(name, _)| !known.contains_key(name)) {
+            let mut suspects = declaring.get(&name).into_iter().flatten().chain(&fault.files);
+            let path = *suspects.find(|path| after.get(**path) != new.get(**path)).unwrap_or(&fault.files[0]);
+            let why = format!("{name} would be {}", fault.what);
+            let has_new_version = new.contains_key(path) && !lab.links.contains_key(path);
+            stopped.push((path.to_string(), if has_new_version { Fate::Conflict(why) } else { Fate::Blocked(why) }));
         }
-        self.fates.extend(blocked);
+        self.fates.extend(stopped);
     }
 
     fn calls(&self, other: &Part) -> bool {
@@ -82,7 +90,7 @@ impl Plan {
         let parts = wanted.map(|(part, base)| PartPlan::new(part, base, &lab, record.as_ref())).collect();
         let mut plan = Self { parts, lab, newest, borrowed, record };
         for part in plan.parts.iter_mut().filter(|part| part.is_behind() && part.first_obstacle().is_none()) {
-            part.check_coherence(&plan.lab.files);
+            part.check_coherence(&plan.lab);
         }
         plan.parts.iter_mut().for_each(|part| part.waits_for = part.first_obstacle().cloned());
         plan.leave_links_to_their_targets();

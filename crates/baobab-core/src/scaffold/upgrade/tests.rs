@@ -280,3 +280,15 @@ fn the_diff_shows_no_secret_of_the_users() {
     let diff = report::diff(&lab.plan());
     assert!(diff.contains("+added = local.rule\n b = 1\n (a secret)\n") && !diff.contains("MARKER"), "{diff}");
 }
+
+#[test]
+fn a_file_that_is_kept_as_it_was_conflicts_again_if_the_new_files_need_its_change() {
+    let mut lab = Folder::of_first_release();
+    lab.releases[2].get_mut(RULES).unwrap().text = locals("rule = 1; other = local.added");
+    lab.edit(MAIN, "a = 1", "a = 9");
+    lab.upgrade();
+    lab.edit(MAIN, "locals", "# Mine stays.\nlocals");
+    lab.remove(&beside(MAIN));
+    assert!(lab.upgrade().contains(&format!("conflict {MAIN}")));
+    assert!(lab.read(RULES).is_none() && lab.read(&beside(MAIN)).is_some());
+}
