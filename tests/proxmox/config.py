@@ -111,6 +111,8 @@ def change(call: Call) -> None:
 async def put_config(call: Call) -> None:
     call.pve.need_quorum()
     change(call)
+    if call.pve.stand_ins:
+        await call.pve.stand_ins.follow(call.vm.vmid, call.vm)
 
 
 @answers("POST", VM + "/config")

@@ -16,8 +16,16 @@ fn one_host() -> Cluster {
     lab
 }
 
+/// Staging with these entries alone, and the template for containers.
+pub fn with_hosts(entries: &str) -> Cluster {
+    let lab = one_host();
+    lab.edit(MAIN_TF, "app1 =", &format!("{entries}\n# app1 ="));
+    lab.order(json!(["add_file", "local:vztmpl/baobab-debian-13.tar.zst"]));
+    lab
+}
+
 #[track_caller]
-fn refuses(lab: &Cluster, command: &str, why: &str) {
+pub fn refuses(lab: &Cluster, command: &str, why: &str) {
     lab.baobab(command).exits(3).says(why);
     assert_eq!(lab.done(), [""; 0]);
 }

@@ -1,8 +1,10 @@
 //! The shipped Proxmox environments: how their plans read, what is retried, and what two of them may not share.
 
 pub mod cluster;
+mod containers;
 mod failures;
 mod fit;
+mod hardware;
 
 use serde_json::{Value, json};
 

@@ -4,6 +4,7 @@
 use serde_json::Value;
 
 use super::{Change, UNPROTECT, cards};
+use crate::fleet::is_unknown;
 use crate::machine::proxmox::blocks;
 use crate::names;
 
@@ -44,7 +45,8 @@ const REPLACING: [(&str, &str, &str); 7] = [
 ];
 
 fn has_source(container: &Value) -> bool {
-    blocks::is_given(&container["operating_system"][0]["template_file_id"]) || !container["clone"][0].is_null()
+    let (system, clone) = (&container["operating_system"], &container["clone"]);
+    blocks::is_given(&system[0]["template_file_id"]) || !clone[0].is_null() || is_unknown(system) || is_unknown(clone)
 }
 
 pub fn creation(change: &mut Change<'_>) {
