@@ -6,7 +6,11 @@
   gather_facts: false
   force_handlers: true
   roles:
-    # First, so that the lab's resolvers are there when baseline looks for them.
+    # Ahead of every role that may write to a disk.
+    - role: data_disks
+      when: baobab_vm.data_disks | default({}) | length > 0
+      tags: [data_disks]
+    # Early, so that the lab's resolvers are there when baseline looks for them.
     - role: dns
       when:
         - baobab_dns is defined

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import time
 from pathlib import Path
 
 from . import gateway
@@ -38,6 +39,15 @@ def on_vm(script: str) -> str:
     return run("baobab", "ssh", "staging", "dns1", "--", script)
 
 
+def wait_for_ssh() -> None:
+    deadline = time.monotonic() + 1200
+    while subprocess.run(
+        ["baobab", "ssh", "staging", "dns1", "--", "true"], check=False
+    ).returncode:
+        assert time.monotonic() < deadline, "the VM did not come up"
+        time.sleep(10)
+
+
 def edit(file: Path, pattern: str, new: str) -> None:
     text, count = re.subn(pattern, new, file.read_text(), count=1)
     assert count, f"{file} lacks {pattern}"
@@ -55,7 +65,8 @@ def public_half(key: Path) -> str:
 
 
 def cut_down() -> None:
-    host = 'dns1 = { host = 11, groups = ["dns", "web"], memory = 1024 }'
+    disks = '{ scsi1 = { size = 1, mount = "/srv/photos" }, scsi2 = { size = 3 } }'
+    host = f'dns1 = {{ host = 11, groups = ["dns", "web"], memory = 1024, data_disks = {disks} }}'
     edit(MAIN_TF, r"(?s)vms = \{\n.*?\n  \}", f"vms = {{\n    {host}\n  }}")
     # An emulated CPU boots slowly, and more so on a busy machine.
     edit(Path("baobab.yml"), r"(?m)^ssh:$", "ssh:\n  timeout: 1200")

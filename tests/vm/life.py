@@ -46,6 +46,10 @@ def host_key() -> str:
     return on_vm("cat /etc/ssh/ssh_host_ed25519_key.pub")
 
 
+def photos_in_gibibytes() -> int:
+    return round(int(on_vm("findmnt --noheadings --bytes --output SIZE /srv/photos")) / 2**30)
+
+
 def boot_id() -> str:
     return on_vm("cat /proc/sys/kernel/random/boot_id")
 
@@ -91,6 +95,14 @@ def test_the_first_up_takes_it_from_a_bare_image_to_serving(gateway: Gateway) ->
     assert_it_serves(gateway)
 
 
+def test_the_data_disk_is_found_by_its_slot_and_the_other_is_left_blank() -> None:
+    assert photos_in_gibibytes() == 1
+    assert on_vm(
+        "lsblk --nodeps --noheadings --raw --output SIZE,FSTYPE | grep ^3G | sort"
+    ).split() == [*("3G", "3G", "ext4")]
+    on_vm("echo kept | sudo tee /srv/photos/one")
+
+
 def test_a_second_up_changes_nothing() -> None:
     said = baobab("up staging --bootstrap dns1")
     assert "[bootstrap] dns1: no change" in said
@@ -111,6 +123,24 @@ def test_a_restart_keeps_its_keys_and_settings(gateway: Gateway) -> None:
     assert boot_id() != boot
     assert host_key() == key
     assert_it_serves(gateway)
+
+
+def test_the_data_disk_is_back_after_a_restart_and_grows() -> None:
+    assert on_vm("cat /srv/photos/one") == "kept"
+    lab.edit(lab.MAIN_TF, "size = 1,", "size = 2,")
+    lab.edit(lab.MAIN_TF, r"memory = \d+", "memory = 1152")
+    assert "site: 1 task changed dns1" in baobab("up staging --yes")
+    assert (photos_in_gibibytes(), on_vm("cat /srv/photos/one")) == (2, "kept")
+
+
+def test_it_boots_without_the_data_disk_and_takes_no_writes_in_its_place() -> None:
+    on_vm("sudo sed -i s/drive-scsi1/drive-scsi9/ /etc/fstab")
+    lab.edit(lab.MAIN_TF, r"memory = \d+", "memory = 1088")
+    baobab("tf staging -- apply -auto-approve")
+    lab.wait_for_ssh()
+    assert "not permitted" in on_vm("! mountpoint /srv/photos && ! sudo touch /srv/photos/stray")
+    baobab("up staging --yes")
+    assert on_vm("cat /srv/photos/one") == "kept"
 
 
 def test_a_changed_seed_renews_host_keys_and_brings_the_first_key_back(gateway: Gateway) -> None:

@@ -1,4 +1,4 @@
-"""Usage: guests start|stop|destroy VMID, with the VM's Proxmox configuration as JSON on stdin.
+"""Usage: guests start|stop|destroy|plug VMID, with the VM's configuration as JSON on stdin.
 
 Runs a guest of the test API under QEMU, on a bridge that has its gateway's address. Its files lie
 in $PROXMOX_GUESTS_DIR/VMID, and $VM_IMAGE names the folder that image/build.sh printed.
@@ -6,6 +6,7 @@ in $PROXMOX_GUESTS_DIR/VMID, and $VM_IMAGE names the folder that image/build.sh 
 
 import json
 import os
+import re
 import select
 import shutil
 import signal
@@ -64,10 +65,11 @@ class Guest:
             ("-m", str(config["memory"])),
             ("-kernel", str(image / "vmlinuz")),
             ("-initrd", str(image / "initrd")),
-            ("-append", "root=/dev/sda ro console=ttyS0"),
-            ("-device", "virtio-scsi-pci"),
+            ("-append", "root=/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_disk ro console=ttyS0"),
+            ("-device", "virtio-scsi-pci,id=virtioscsi0"),
             ("-drive", f"id=disk,if=none,cache=unsafe,file={disk}"),
-            ("-device", "scsi-hd,drive=disk"),
+            ("-device", "scsi-hd,bus=virtioscsi0.0,drive=disk"),
+            *self._data_disks(config),
             ("-drive", f"if=ide,index=2,media=cdrom,format=raw,file={iso}"),
             ("-netdev", f"tap,id=net0,ifname={self._tap},script=no,downscript=no"),
             ("-device", f"virtio-net-pci,netdev=net0,mac={card.mac},addr=0x12,romfile="),
@@ -82,6 +84,21 @@ class Guest:
         words = [word for option in options for word in option]
         subprocess.run(["qemu-system-x86_64", "-nodefaults", "-daemonize", *words], check=True)
         ip(f"link set {self._tap} master {BRIDGE} up")
+
+    def _data_disks(self, config: seed.Config) -> list[tuple[str, str]]:
+        """Each has a controller of its own. They come last slot first, so that sdb is not scsi1."""
+        options = []
+        for slot in sorted(
+            (key for key in config if re.fullmatch(r"scsi[1-9]", key)), reverse=True
+        ):
+            file, size = self._folder / f"{slot}.raw", re.findall(r"size=(\w+)", config[slot])[0]
+            subprocess.run(["truncate", "--size", size, file], check=True)
+            options += [
+                ("-device", f"virtio-scsi-pci,id=virtio{slot}"),
+                ("-drive", f"id=drive-{slot},if=none,cache=unsafe,format=raw,file={file}"),
+                ("-device", f"scsi-hd,bus=virtio{slot}.0,lun={slot[-1]},drive=drive-{slot}"),
+            ]
+        return options
 
     def stop(self) -> None:
         """A shutdown through the agent, as Proxmox does it; with no agent, the power is cut."""
@@ -114,6 +131,9 @@ def main() -> None:
     match sys.argv[1:]:
         case ["start", vm_id]:
             Guest(guests, int(vm_id)).start(json.load(sys.stdin))
+        case ["plug", _]:
+            # Disks come, go and grow at its next start.
+            pass
         case ["stop", vm_id]:
             Guest(guests, int(vm_id)).stop()
         case ["destroy", vm_id]:

@@ -29,7 +29,7 @@ apt:
   preserve_sources_list: true
 YAML
 
-echo '/dev/sda / ext4 rw,errors=remount-ro 0 1' >/etc/fstab
+echo '/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_disk / ext4 rw,errors=remount-ro 0 1' >/etc/fstab
 rm -f /etc/ssh/ssh_host_*
 systemctl enable systemd-networkd
 # They fire at random, and would take apt's lock and the one CPU.

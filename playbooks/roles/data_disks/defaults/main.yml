@@ -1,0 +1,3 @@
+---
+data_disks_devices: {}
+data_disks_may_hide: []

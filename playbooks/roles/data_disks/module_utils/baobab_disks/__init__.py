@@ -1,0 +1,1 @@
+"""What the data_disks role does on a host."""

@@ -1,0 +1,1 @@
+"""The data_disks role."""
