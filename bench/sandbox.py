@@ -18,7 +18,7 @@ from bench.measure import REPOSITORY, run, seconds, table
 WAYS = ["baobab", "by hand", "tuned"]
 FIRST, AGAIN = "first `up`, from nothing", "`up` with nothing to change"
 IDLE, ONE = "`up --changed`, nothing changed", "`up --changed`, one host's variable"
-MORE_HOSTS = "".join(f'app{n} = {{ number = 2{n}, groups = ["web"] }}\n' for n in (2, 3, 4))
+MORE_HOSTS = "".join(f'app{n} = {{ host = 2{n}, groups = ["web"] }}\n' for n in (2, 3, 4))
 
 
 class Bench:

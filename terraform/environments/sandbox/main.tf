@@ -1,9 +1,9 @@
 locals {
-  # One host a line. `number` is the last part of its address.
+  # One host a line. `host` is the last part of its address. A line of staging's works here too.
   vms = {
-    dns1 = { number = 11, groups = ["dns"] }
-    dns2 = { number = 12, groups = ["dns"] }
-    app1 = { number = 21, groups = ["web"], aliases = ["www"] }
+    dns1 = { host = 11, groups = ["dns"] }
+    dns2 = { host = 12, groups = ["dns"] }
+    app1 = { host = 21, groups = ["web"], aliases = ["www"] }
   }
 }
 

@@ -18,15 +18,21 @@ locals {
   ports = { ssh = 20022, dns = 20053, http = 20080 }
 
   machines = {
-    for name, vm in var.vms : name => {
+    for name, vm in local.vms : name => {
       name       = name
       container  = "${local.name}-${name}"
       network    = local.name
       ip         = cidrhost(local.subnet, vm.number)
       loopback   = cidrhost(local.loopback_subnet, vm.number)
-      generation = try(vm.generation, 0)
-    }
+      generation = vm.generation
+    } if vm.number != null
   }
+
+  slots = { for name in keys(local.machines) : name => keys(local.vms[name].data_disks) if length(local.vms[name].data_disks) > 0 }
+  mounts = {
+    for name in keys(local.machines) : name => { for slot, disk in local.vms[name].data_disks : slot => disk.mount if disk.mount != null }
+  }
+  mount_lines = { for name, mounts in local.mounts : name => join("\n", [for slot, path in mounts : "${slot}=${path}"]) }
 }
 
 # The first host makes the network, so a host can be made again after both have vanished.
@@ -44,9 +50,12 @@ resource "terraform_data" "network" {
 
 resource "terraform_data" "vm" {
   for_each   = local.machines
-  depends_on = [terraform_data.network]
+  depends_on = [terraform_data.network, terraform_data.disk]
 
-  input            = each.value
+  # The disks are in the input so that their change is one of the host, though it replaces nothing.
+  input = merge(each.value, {
+    for key, value in { data_disks = lookup(local.slots, each.key, []), mounts = local.mounts[each.key] } : key => value if length(value) > 0
+  })
   triggers_replace = each.value
 
   # The user and key matter at first boot only, so they stay out of the input.
@@ -61,6 +70,7 @@ resource "terraform_data" "vm" {
       SANDBOX_IP             = each.value.ip
       SANDBOX_SSH_USER       = var.ssh_user
       SANDBOX_SSH_PUBLIC_KEY = trimspace(var.ssh_public_key)
+      SANDBOX_DISKS          = local.mount_lines[each.key]
       SANDBOX_PUBLISH = join(" ", [
         "${each.value.loopback}:${local.ports.ssh}:22/tcp",
         "${each.value.loopback}:${local.ports.dns}:53/tcp",
@@ -75,5 +85,42 @@ resource "terraform_data" "vm" {
     interpreter = ["bash", "${path.module}/sandbox.sh"]
     command     = "remove-host"
     environment = { SANDBOX_CONTAINER = self.input.container }
+  }
+}
+
+# Only this resource's end, or its host's, deletes a volume. baobab knows it and the next by their names.
+resource "terraform_data" "disk" {
+  for_each = merge([
+    for name, slots in local.slots : {
+      for slot in slots : "${name}/${slot}" => { container = local.machines[name].container, slot = slot }
+    }
+  ]...)
+
+  input            = each.value
+  triggers_replace = each.value
+
+  provisioner "local-exec" {
+    when        = destroy
+    interpreter = ["bash", "${path.module}/sandbox.sh"]
+    command     = "remove-disk"
+    environment = { SANDBOX_CONTAINER = self.input.container, SANDBOX_SLOT = self.input.slot }
+  }
+}
+
+# A new host has its mounts already, so this acts only when they change.
+resource "terraform_data" "mounts" {
+  for_each   = { for name in keys(local.slots) : name => local.mounts[name] }
+  depends_on = [terraform_data.vm]
+
+  triggers_replace = each.value
+
+  provisioner "local-exec" {
+    interpreter = ["bash", "${path.module}/sandbox.sh"]
+    command     = "refit-host"
+    environment = {
+      SANDBOX_CONTAINER = local.machines[each.key].container
+      SANDBOX_NETWORK   = local.name
+      SANDBOX_DISKS     = local.mount_lines[each.key]
+    }
   }
 }

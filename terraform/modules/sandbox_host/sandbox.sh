@@ -3,15 +3,20 @@
 #
 #   image           builds the hosts' image when it is missing, and prints its name
 #   create-host     makes a host from nothing, and its network when that is missing
-#   remove-host     removes a host and its snapshots
-#   remove-network  removes a network, and every host still on it
+#   refit-host      gives a host other mounts, and keeps its files
+#   remove-disk     removes one data disk of a host, also from its snapshots
+#   remove-host     removes a host, its data disks and its snapshots
+#   remove-network  removes a network, and every host and data disk still on it
 #
 # Values come from the environment; docs/sandbox.md lists them.
 set -euo pipefail
 shopt -s inherit_errexit
 
-recipe=$(dirname "${BASH_SOURCE[0]}")/image
+here=$(dirname "${BASH_SOURCE[0]}")
+recipe=$here/image
 network_label=baobab.sandbox.network
+# shellcheck source=terraform/modules/sandbox_host/disks.sh
+source "$here/disks.sh"
 
 fail() {
   echo "error: $1" >&2
@@ -81,6 +86,8 @@ remove_with_snapshots() {
   local container=$1 images name
   local list=(images --filter "reference=localhost/$container-snapshot" --format '{{.Repository}}:{{.Tag}}')
   remove_container "$container"
+  remove_container "$(set_aside "$container")"
+  remove_volumes "$host_label=$container"
   # A listing fails if it meets an image that another host's removal is taking away.
   images=$(podman "${list[@]}" 2>/dev/null || { sleep 2 && podman "${list[@]}"; })
   for name in $images; do
@@ -90,7 +97,7 @@ remove_with_snapshots() {
 
 create_host() {
   need_values SANDBOX_{CONTAINER,HOSTNAME,NETWORK,SUBNET,IP,SSH_USER,SSH_PUBLIC_KEY}
-  local image port ports publish=() octets mac said attempt
+  local image port ports publish=() fittings octets mac said attempt
   image=$(image)
   ensure_network
   read -ra ports <<<"${SANDBOX_PUBLISH-}"
@@ -104,12 +111,14 @@ create_host() {
 
   # Terraform runs no destroy step for a create that was interrupted.
   remove_with_snapshots "$SANDBOX_CONTAINER"
+  make_volumes
+  mapfile -t fittings < <(wanted_fittings)
 
   # A host that the same apply removes may hold the address a moment longer.
   for attempt in 1 2 3 4; do
     # A rollback repeats this command with a snapshot for the image, so it must stand alone.
     # resolv.conf and hosts are left to the host, as on a VM.
-    said=$(podman run --detach --pull=never \
+    said=$(podman run "${fittings[@]}" --detach --pull=never \
       --name "$SANDBOX_CONTAINER" --hostname "$SANDBOX_HOSTNAME" \
       --label "$network_label=$SANDBOX_NETWORK" \
       --network "$SANDBOX_NETWORK" --ip "$SANDBOX_IP" --mac-address "$mac" "${publish[@]}" \
@@ -137,15 +146,16 @@ remove_network() {
   for container in $containers; do
     remove_with_snapshots "$container"
   done
+  remove_volumes "$network_label=$SANDBOX_NETWORK"
   if podman network exists "$SANDBOX_NETWORK"; then
     podman network rm "$SANDBOX_NETWORK" >/dev/null
   fi
 }
 
 case ${1-} in
-  image | create-host | remove-host | remove-network)
+  image | create-host | refit-host | remove-disk | remove-host | remove-network)
     need_programs podman runc
     "${1//-/_}"
     ;;
-  *) fail "unknown command '${1-}'" "use image, create-host, remove-host or remove-network" ;;
+  *) fail "unknown command '${1-}'" "use image, create-host, refit-host, remove-disk, remove-host or remove-network" ;;
 esac

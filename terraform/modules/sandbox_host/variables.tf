@@ -1,8 +1,7 @@
 variable "vms" {
   description = <<-EOT
-    Hosts by name. `number` (2 to 254) is the last part of the host's address. Optional: `groups`,
-    `aliases`, `vars`, and `generation`, a number to raise when the host should be made anew.
-    Other keys pass through to the output.
+    Hosts by name, with the keys that proxmox_vm takes. `host` is the last part of the address, and
+    `generation` a number to raise when the host should be made anew. docs/sandbox.md has the rest.
   EOT
 
   # map(object) would convert every host's vars to one common type.
@@ -14,18 +13,8 @@ variable "vms" {
   }
 
   validation {
-    condition     = alltrue([for vm in values(var.vms) : try(contains(range(2, 255), vm.number), false)])
-    error_message = "Every host needs a whole `number` from 2 to 254, the last part of its address."
-  }
-
-  validation {
-    condition     = length(distinct([for name, vm in var.vms : try(vm.number, name)])) == length(var.vms)
-    error_message = "Two hosts have the same `number`, and so the same address."
-  }
-
-  validation {
     condition     = !anytrue([for vm in values(var.vms) : can(vm.ip) || can(vm.ipv6)])
-    error_message = "A sandbox host takes no `ip` or `ipv6`: its address comes from its `number`."
+    error_message = "A sandbox host takes no `ip` or `ipv6`: its address comes from its `host`."
   }
 }
 

@@ -1,4 +1,7 @@
-//! The sandbox: hosts are Podman containers, and a snapshot is an image committed from one.
+//! The sandbox: hosts are Podman containers, and a snapshot is an image committed from one, with a copy of each
+//! of its volumes.
+
+mod volumes;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -102,7 +105,19 @@ impl Driver for Sandbox<'_> {
     }
 
     async fn snapshot(&self, guest: &Guest, name: &str) -> Result<()> {
-        self.podman(&["commit", "--quiet", &guest.id, &format!("{}:{name}", repository(guest))]).await.map(drop)
+        let disks = self.volumes(guest).await?.disks;
+        // So that the files and the disks are of one moment. Not every kind of cgroups allows it.
+        let is_paused = !disks.is_empty() && guest.runs() && self.podman(&["pause", &guest.id]).await.is_ok();
+        let taken = async {
+            self.copy_disks(guest, name).await?;
+            // Last, since the image is what makes it a snapshot.
+            self.podman(&["commit", "--quiet", &guest.id, &format!("{}:{name}", repository(guest))]).await
+        };
+        let taken = taken.await;
+        if is_paused {
+            self.podman(&["unpause", &guest.id]).await?;
+        }
+        taken.map(drop)
     }
 
     /// A container that was rolled back runs on its snapshot's image, which then can only lose its name.
@@ -116,10 +131,11 @@ impl Driver for Sandbox<'_> {
                     &format!("{}:_{}", repository(guest), jiff::Timestamp::now().as_millisecond()),
                 ])
                 .await?;
-                self.podman(&["untag", &image, &image]).await.map(drop)
+                self.podman(&["untag", &image, &image]).await?;
             }
-            removed => removed.map(drop),
+            removed => drop(removed?),
         }
+        self.remove_copies(guest, name).await
     }
 
     async fn rollback(&self, guest: &Guest, name: &str) -> Result<()> {
@@ -131,6 +147,7 @@ impl Driver for Sandbox<'_> {
             return Err(problem(format!("can't tell how the container {} was made", guest.id)).into());
         };
         words[image] = format!("{}:{name}", repository(guest));
+        self.restore_disks(guest, name).await?;
         self.podman(&["rm", "--force", "--time=0", &guest.id]).await?;
         self.podman(&words[verb..].iter().map(String::as_str).collect::<Vec<_>>()).await?;
         self.podman(&["start", &guest.id]).await.map(drop)

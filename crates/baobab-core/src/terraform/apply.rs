@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::unsaved::Turn;
-use super::{Inputs, Root};
+use super::{Inputs, Root, assertions};
 use crate::error::{Error, Result, problem};
 use crate::event::{Problem, State};
 use crate::plan::{Apply, Permit};
@@ -52,6 +52,11 @@ impl Progress {
             "apply_errored" => {
                 self.reached.failed.insert(address.into());
                 report(address, State::Failed, &format!("could not {action}"));
+            }
+            // In the words that the plan had for it, so that it is said once.
+            "diagnostic" if text("/diagnostic/summary") == assertions::SUMMARY => {
+                self.warnings.extend(assertions::warnings(text("/diagnostic/detail")));
+                return Some(format!("{}\n{}", text("/@message"), text("/diagnostic/detail")));
             }
             "diagnostic" => {
                 let line = entry.pointer("/diagnostic/range/start/line");

@@ -3,6 +3,7 @@
 mod answer;
 mod apply;
 mod arguments;
+mod assertions;
 pub mod backend;
 mod bare;
 mod changes;
@@ -27,6 +28,7 @@ mod trust;
 mod unsaved;
 mod var_files;
 mod variables;
+mod volumes;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;

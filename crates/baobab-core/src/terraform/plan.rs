@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Changes, Inputs, Root, answer};
+use super::{Changes, Inputs, Root, answer, assertions, volumes};
 use crate::error::Result;
 use crate::files;
 
@@ -73,7 +73,11 @@ impl Root<'_> {
     pub async fn show(&self, file: &Path) -> Result<Changes> {
         let cmd = self.cmd().args(["show", "-json", "-no-color"]).args(self.early_variable_args());
         let shown = self.runner.capture(&cmd.arg(file).envs(self.default_variables(true))).await?;
-        Changes::parse(&answer::of(shown, "reading the plan", &self.binary)?, self.source.hidden_provisioners)
+        let json = answer::of(shown, "reading the plan", &self.binary)?;
+        let mut changes = Changes::parse(&json, self.source.hidden_provisioners)?;
+        volumes::give_to_hosts(&mut changes.resources);
+        assertions::failed_in(&json)?.into_iter().for_each(|warning| self.warn(warning));
+        Ok(changes)
     }
 
     /// Terraform's own word on files that baobab's parser could not read.

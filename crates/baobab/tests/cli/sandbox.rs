@@ -96,7 +96,7 @@ impl Sandbox {
 
     fn replaced_and_missing_hosts_come_back_with_their_new_keys(&self) {
         self.on("app1", "touch old").ok();
-        self.lab.edit(MAIN_TF, "number = 21,", "number = 21, generation = 1,");
+        self.lab.edit(MAIN_TF, "host = 21,", "host = 21, generation = 1,");
         self.podman(&format!("rm --force --time 0 {}", self.fact("app2", "/container")));
         let refused = self.lab.baobab("up sandbox --yes").exits(3);
         refused.says("--allow-destroy app1").says("comes back empty").lacks("--allow-destroy app2");

@@ -7,7 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")"
 
 # What the roles can count on in Debian's cloud image.
 installed=systemd,systemd-sysv,systemd-resolved,dbus,openssh-server,sudo
-installed+=,python3,python3-apt,apt-utils,iproute2,procps,curl
+installed+=,python3,python3-apt,apt-utils,iproute2,procps,curl,e2fsprogs
 
 # The hooks' $1 is the new root. Files go in by `upload`, because without root a hook runs as
 # another user, who may not be able to read this folder.

@@ -12,6 +12,10 @@ mv /etc/resolv.conf.build /etc/resolv.conf
 mkdir -p /srv/apt/partial
 apt-get install --yes --download-only --no-install-recommends \
   -o Dir::Cache::archives=/srv/apt -o APT::Sandbox::User=root "${offered[@]}"
+# A Proxmox container may come without these, and so may a host that stands in for one.
+mapfile -t removable < <(dpkg-query -W -f '${db:Status-Status} ${Package}\n' sudo '*python*' | sed -n 's/^installed //p')
+apt-get install --yes --download-only --reinstall \
+  -o Dir::Cache::archives=/srv/apt -o APT::Sandbox::User=root "${removable[@]}"
 cd /srv/apt
 rm -rf partial lock
 apt-ftparchive packages . >Packages
