@@ -147,7 +147,9 @@ impl<'a> Configure<'a> {
     }
 
     pub async fn wait_for(&mut self, hosts: &BTreeSet<String>) -> Result<()> {
-        let open = hosts.iter().filter(|host| !self.reached.contains(*host) && !self.failed.contains(*host));
+        let is_managed = |host: &&String| self.desired.hosts.fleet.get(host.as_str()).is_none_or(|host| host.managed);
+        let open = hosts.iter().filter(is_managed);
+        let open = open.filter(|host| !self.reached.contains(*host) && !self.failed.contains(*host));
         let open: BTreeMap<_, _> = open.filter_map(|host| self.desired.survey.hosts.get_key_value(host)).collect();
         let absent = wait::Waiter { session: self.session, ssh: &self.ssh, ours: &self.ours }.wait(&open).await?;
         self.reached.extend(open.into_keys().cloned());

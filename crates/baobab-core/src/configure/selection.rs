@@ -21,6 +21,7 @@ pub struct Circumstances {
     /// What an apply that is still to come will do.
     pub fresh: BTreeSet<String>,
     pub restarting: BTreeSet<String>,
+    pub imported: BTreeSet<String>,
 }
 
 #[derive(Clone, Default)]
@@ -100,7 +101,8 @@ impl HostSelection {
             if scope.changed { changed::verdicts(env, journal, desired, scope, given) } else { BTreeMap::new() };
         let is_due = |host: &String| verdicts.get(host).is_none_or(Option::is_some);
 
-        let new = ours.iter().filter(|host| is_in(host) && (is_fresh(host) || journal.needs_bootstrap(host)));
+        let is_owed = |host: &String| journal.needs_bootstrap(host) && !given.imported.contains(host);
+        let new = ours.iter().filter(|host| is_in(host) && (is_fresh(host) || is_owed(host)));
         let new: BTreeSet<String> = new.cloned().collect();
         let mut bootstrap = matched(Stage::Bootstrap);
         bootstrap.retain(|host| new.contains(host) || (host == "localhost" && !new.is_empty()));

@@ -69,7 +69,11 @@ impl Waiter<'_> {
         for (name, arrival) in arrivals {
             let Err((obstacle, waited)) = arrival else { continue };
             let connection = &hosts[name].connection;
-            let user = connection.remote_user.as_ref().map(|user| format!("{user}@")).unwrap_or_default();
+            let first = hosts[name].first_connection.as_deref().filter(|_| session.journal().needs_bootstrap(name));
+            let mut users: Vec<&str> =
+                first.into_iter().chain([connection]).filter_map(|way| way.remote_user.as_deref()).collect();
+            users.dedup();
+            let user = if users.is_empty() { String::new() } else { format!("{}@", users.join(" or ")) };
             let (address, port) =
                 (connection.host.as_ref().unwrap_or(name), connection.port.as_deref().unwrap_or("22"));
             let tried = format!("{user}{address} port {port}, tried for {} s", waited.as_secs());
@@ -89,6 +93,9 @@ impl Waiter<'_> {
         let mut ways = first.into_iter().chain([&host.connection]).cycle();
         let (mut key, mut last) = (record.key, None);
         let mut pace = Pace::default();
+        if self.ours.contains(name) && key != KeyTrust::Open && record.last_run.is_none() {
+            self.ssh.pin_by_name(name)?;
+        }
         step.host(name, State::Working, "connecting");
         loop {
             if key == KeyTrust::Open {

@@ -30,6 +30,7 @@ pub struct Round {
 struct Changing {
     fresh: BTreeSet<String>,
     updated: BTreeSet<String>,
+    imported: BTreeSet<String>,
     /// Their new names.
     renamed: BTreeSet<String>,
     /// Those that are owed a bootstrap under their old name.
@@ -51,6 +52,7 @@ impl Changing {
                     changing.renamed.extend(journal.hosts.contains_key(old).then(host));
                     changing.renamed_bare.extend(journal.needs_bootstrap(old).then(host));
                 }
+                IntentKind::Import => drop(changing.imported.insert(host())),
                 IntentKind::Delete => {}
             }
         }
@@ -69,6 +71,7 @@ impl Round {
             only: self.only.as_ref().map(|hosts| hosts.iter().cloned().collect()),
             fresh: &changing.fresh | &changing.renamed_bare,
             restarting: &changing.updated | &stopped,
+            imported: changing.imported.clone(),
         };
         let selection = HostSelection::new(env, &session.journal(), desired, scope, &given);
 

@@ -224,6 +224,16 @@ impl<'a> Ssh<'a> {
         join_all(commands.iter().map(|cmd| runner.capture(cmd))).await;
     }
 
+    /// A host that was not baobab's when it was first met is pinned under its address. This holds it to that key.
+    pub fn pin_by_name(&self, host: &str) -> Result<()> {
+        let file = pin_file(self.env, host);
+        let Ok(pinned) = std::fs::read_to_string(&file) else { return Ok(()) };
+        let keys = pinned.lines().filter(|line| !line.starts_with(['#', '@'])).filter_map(|line| line.split_once(' '));
+        let named = keys.map(|(_, key)| format!("{host} {key}"));
+        let lines: BTreeSet<String> = pinned.lines().map(String::from).chain(named).collect();
+        files::write_private(&file, lines.into_iter().map(|line| line + "\n").collect::<String>())
+    }
+
     /// Gives whether the host has a pin afterwards.
     pub async fn pin_if_missing(&self, host: &str, connection: &Connection) -> bool {
         pin_file(self.env, host).exists() || self.trust(host, connection).await.is_ok()

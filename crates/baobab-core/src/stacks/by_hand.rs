@@ -27,7 +27,8 @@ pub async fn run(stacks: &Stacks<'_>, permit: &Permit<'_, ByHand>) -> Result<i32
         run.root.keep_copy(before)?;
         claims::before_by_hand(session, run, before, permit.applies)?;
         let (applies, imports) = (permit.applies, permit.imports.clone());
-        let step = journal::ByHand { before: before.standing().machines, applies, imports };
+        let step =
+            journal::ByHand { before: before.standing().machines, applies, only_imports: typed.imports(), imports };
         session.record(|journal| journal.by_hand.insert(permit.stack.clone(), step))?;
     }
     let code = run.root.pass_through(permit, &inputs, before).await?;

@@ -57,7 +57,13 @@ fn intents(resource: &Resource, staying: &BTreeSet<String>) -> Vec<Intent> {
             if let Some(old) = old.filter(|_| old != new && !resource.imports) {
                 intend(new, IntentKind::RenameFrom(old.into()));
             }
-            if action == Action::Update {
+            if resource.imports {
+                intend(new, IntentKind::Import);
+            }
+            // A guest that is taken over as it runs has no reason to be away.
+            if action == Action::Update
+                && (!resource.imports || resource.effects.goes_down || resource.effects.renews_keys)
+            {
                 intend(new, if resource.effects.renews_keys { IntentKind::RenewKeys } else { IntentKind::Update });
             }
         }
@@ -88,6 +94,7 @@ fn hosts_without_machines(run: &StackRun<'_>, changes: &Changes) -> Vec<Intent> 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::machine::Effects;
     use crate::plan::tests::change;
 
     #[test]
@@ -102,7 +109,11 @@ mod tests {
             (change(Action::Delete, "db", ""), ""),
             (change(Action::Move, "old", "new"), r#"RenameFrom("old") new"#),
             (deposed, ""),
-            (imported, "Update db"),
+            (imported.clone(), "Import db"),
+            (
+                Resource { effects: Effects { goes_down: true, ..Effects::default() }, ..imported },
+                "Import db, Update db",
+            ),
         ];
         for (resource, expected) in table {
             let found = intents(&resource, &["db".into()].into());

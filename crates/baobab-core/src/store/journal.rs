@@ -97,6 +97,8 @@ pub enum IntentKind {
     Update,
     RenewKeys,
     Delete,
+    /// A machine that baobab did not make is taken over.
+    Import,
     /// The machine stays, and was this other host's.
     RenameFrom(String),
 }
@@ -106,6 +108,9 @@ pub struct ByHand {
     pub before: Vec<Sighting>,
     /// The command can make and destroy machines, not just change the state.
     pub applies: bool,
+    /// It is `import`.
+    #[serde(default)]
+    pub only_imports: bool,
     /// The addresses that it imports. None if that could not be found out.
     pub imports: Option<BTreeSet<String>>,
 }
@@ -151,6 +156,14 @@ impl Journal {
             ..HostRecord::default()
         };
         self.touched.insert(name.into());
+    }
+
+    /// What was owed to an earlier machine of that name is not owed to this one. Gives whether its key is void.
+    pub fn machine_imported(&mut self, name: &str) -> bool {
+        let Some(record) = self.hosts.get_mut(name) else { return false };
+        let was_open = record.key == KeyTrust::Open;
+        *record = HostRecord { made: record.made, ..HostRecord::default() };
+        was_open
     }
 
     /// Takes over what another journal holds, where this one has nothing of its own.

@@ -121,6 +121,12 @@ pub fn settle(journal: &mut Journal, stack: &str, witnesses: &Witnesses<'_>) -> 
                 journal.machine_gone(host);
                 void.push(host.clone());
             }
+            // Whether or not it came about: a bootstrap can lock people out of a machine that they already run.
+            IntentKind::Import => {
+                if journal.machine_imported(host) {
+                    void.push(host.clone());
+                }
+            }
             IntentKind::Delete if !witnesses.lines.whole => drop(journal.touched.insert(host.clone())),
             IntentKind::Update | IntentKind::RenewKeys if witnesses.may_have_begun(intent) => {
                 let record = journal.host(host);
@@ -172,13 +178,27 @@ pub struct ByHandOutcome {
     pub void: Vec<String>,
 }
 
+impl ByHandOutcome {
+    fn take_as_imported(&mut self, journal: &mut Journal, host: &str) {
+        self.imported.push(host.into());
+        if journal.machine_imported(host) {
+            self.void.push(host.into());
+        }
+    }
+}
+
 pub fn settle_by_hand(journal: &mut Journal, step: &ByHand, after: &[Sighting]) -> ByHandOutcome {
     let by_identity: BTreeMap<_, _> = step.before.iter().rev().map(|old| (&old.identity, old)).collect();
     let earlier = |machine: &Sighting| by_identity.get(&machine.identity).copied();
     let renames = after.iter().filter_map(|now| Some((earlier(now)?.host.as_deref()?, now.host.as_deref()?)));
     let renames: Vec<_> = renames.filter(|(old, new)| old != new).collect();
     let mut outcome = ByHandOutcome { void: rename(journal, &renames, true), ..ByHandOutcome::default() };
+    let arrived = after.iter().filter(|machine| earlier(machine).is_none());
     if !step.applies {
+        // As by `import`. A state that is pushed or mended may only bring back a machine of baobab's own.
+        for host in arrived.filter_map(|machine| machine.host.as_ref()).filter(|_| step.only_imports) {
+            outcome.take_as_imported(journal, host);
+        }
         return outcome;
     }
     let left: BTreeSet<&String> = after.iter().filter_map(|machine| machine.host.as_ref()).collect();
@@ -187,12 +207,12 @@ pub fn settle_by_hand(journal: &mut Journal, step: &ByHand, after: &[Sighting]) 
         journal.machine_gone(host);
         outcome.void.push(host.clone());
     }
-    for machine in after.iter().filter(|machine| earlier(machine).is_none()) {
+    for machine in arrived {
         let Some(host) = &machine.host else { continue };
         let took_a_place = places.contains(&machine.address);
         // A bootstrap can lock people out of a machine that they already run, so doubt counts as an import.
         if step.imports.as_ref().map_or(!took_a_place, |imports| imports.contains(&machine.address)) {
-            outcome.imported.push(host.clone());
+            outcome.take_as_imported(journal, host);
         } else {
             journal.machine_made(host);
             outcome.made.push(host.clone());

@@ -93,6 +93,10 @@ impl Arguments {
         self.is(&["apply", "destroy"])
     }
 
+    pub fn imports(&self) -> bool {
+        self.is(&["import"])
+    }
+
     /// It is of use on a state that can't be read.
     pub fn mends(&self) -> bool {
         self.is(&["init", "state push", "force-unlock"])

@@ -244,3 +244,28 @@ fn the_key_and_the_pin_are_found_under_a_path_that_ssh_would_expand() {
     assert_eq!(lab.ran(), ["site one"]);
     assert!(is_pinned(&lab, "one", "10.99.0.1"));
 }
+
+#[test]
+fn an_imported_host_is_never_bootstrapped_and_is_held_to_the_key_that_it_first_showed() {
+    let lab = ssh_lab(&[("nas", "10.99.0.1")]);
+    // An earlier machine of that name is owed a bootstrap.
+    lab.baobab("tf lab -- apply -auto-approve").ok().says("new machines: nas");
+    lab.baobab("tf lab -- state rm terraform_data.vm").ok();
+    // An imported `terraform_data` is updated to get its input, and would be replaced to get a trigger.
+    lab.edit(Lab::MAIN_TF, "  triggers_replace = try(each.value.generation, 0)\n", "");
+    lab.append(Lab::MAIN_TF, "import {\n  to = terraform_data.vm[\"nas\"]\n  id = \"old\"\n}\n");
+    lab.edit(Lab::VMS_TF, "generation = 0", "managed = false");
+    lab.baobab("up lab --yes").ok().lacks("[wait]");
+
+    let server = sshd(&lab, "10.99.0.1", "ed25519", "");
+    lab.write("environments/lab/inventory/host_vars/nas.yml", "ansible_ssh_private_key_file: ~/id\n");
+    lab.baobab("ssh lab nas -- true").ok();
+    drop(server);
+    let _stranger = sshd(&lab, "10.99.0.1", "ed25519", "");
+    lab.edit(Lab::VMS_TF, "managed = false", "managed = true");
+    lab.baobab("up lab --yes").exits(1).says("nas was not reached: host key changed");
+
+    lab.baobab("trust lab nas").ok();
+    lab.baobab("up lab --yes").ok();
+    assert_eq!(lab.ran(), ["site nas"]);
+}

@@ -123,8 +123,41 @@ fn by_hand_only_a_machine_that_was_made_is_owed_a_bootstrap() {
     ];
     for (applies, imports, made, imported) in table {
         let mut journal = Journal::default();
-        let outcome = settle_by_hand(&mut journal, &ByHand { before: before.clone(), applies, imports }, &after);
+        let outcome = settle_by_hand(
+            &mut journal,
+            &ByHand { before: before.clone(), applies, only_imports: false, imports },
+            &after,
+        );
         assert_eq!([outcome.made.join(" "), outcome.imported.join(" ")], [made, imported]);
         assert_eq!(journal.hosts.keys().cloned().collect::<Vec<_>>(), outcome.made);
     }
+}
+
+#[test]
+fn an_imported_machine_is_owed_nothing_that_an_earlier_one_of_its_name_was() {
+    let is_clear = |journal: &Journal| {
+        let record = &journal.hosts["db"];
+        !record.needs_bootstrap && !record.booting && record.key == KeyTrust::Pinned
+    };
+    for succeeded in [true, false] {
+        let mut journal = intending(IntentKind::Import, false);
+        journal.machine_made("db");
+        let void =
+            settle(&mut journal, "main", &Witnesses { succeeded, lines: &lines("lost"), state: None, at_once: true });
+        assert!(is_clear(&journal) && void == ["db"]);
+    }
+    for (applies, only_imports, expected) in [(true, false, true), (false, true, true), (false, false, false)] {
+        let mut journal = Journal::default();
+        journal.machine_made("db");
+        let step = ByHand { applies, only_imports, ..ByHand::default() };
+        settle_by_hand(&mut journal, &step, &[sighting("vm.db", "1", "db")]);
+        assert_eq!(is_clear(&journal), expected, "{step:?}");
+    }
+}
+
+#[test]
+fn a_key_that_was_pinned_outlasts_an_import() {
+    let mut journal = intending(IntentKind::Import, false);
+    let witnesses = Witnesses { succeeded: true, lines: &lines(""), state: None, at_once: true };
+    assert!(settle(&mut journal, "main", &witnesses).is_empty());
 }
