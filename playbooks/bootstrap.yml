@@ -1,5 +1,26 @@
 ---
 # Only what a first contact needs. Whatever must stay true belongs in site.yml.
+
+# A Proxmox container has no cloud-init: only root has the key, and there may be no sudo or Python.
+- name: Make the lab's account where first boot doesn't
+  hosts: baobab_hosts
+  gather_facts: false
+  # Mitogen needs Python even for a script.
+  strategy: ansible.builtin.linear
+  vars:
+    # It wins over ansible_user, which still names the account to make.
+    ansible_ssh_user: "{{ baobab_vm.first_user | default(ansible_user) | default(baobab_ssh_user) }}"
+    ansible_become: false
+  tasks:
+    - name: Make the account, with the key, sudo and Python
+      ansible.builtin.script:
+        cmd: files/first-login.sh {{ ansible_user | default(baobab_ssh_user) | quote }}
+      when: baobab_vm.first_user is defined
+      register: bootstrap_account
+      changed_when: "'baobab-changed' in bootstrap_account.stdout | default('')"
+      # Once baseline has closed this way in, the account is there, as the next play shows.
+      ignore_unreachable: true
+
 - name: Bootstrap new hosts
   hosts: baobab_hosts
   become: true

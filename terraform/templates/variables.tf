@@ -64,3 +64,25 @@ variable "templates" {
     error_message = "Each sha512 must be 128 hex digits. Copy it from the SHA512SUMS file beside the image."
   }
 }
+
+variable "container_templates" {
+  description = "The templates of LXC containers, by name: the URL of a .tar.zst, its SHA-512, and optionally the nodes that get it."
+  type        = map(object({ url = string, sha512 = string, nodes = optional(list(string)) }))
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for name in keys(var.container_templates) : can(regex("^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", name)) && name != "none"])
+    error_message = "A container template's name has only lowercase letters, digits and inner hyphens, and is not none."
+  }
+
+  validation {
+    condition     = alltrue([for template in var.container_templates : can(regex("^https?://\\S+\\.tar\\.zst$", template.url))])
+    error_message = "Each url of container_templates must end in .tar.zst."
+  }
+
+  validation {
+    condition     = alltrue([for template in var.container_templates : can(regex("^[0-9a-f]{128}$", template.sha512))])
+    error_message = "Each sha512 of container_templates must be 128 hex digits. Copy it from Proxmox's list of templates."
+  }
+}

@@ -1,12 +1,23 @@
-"""Has a program stand something in for each VM that the API starts."""
+"""Has a program stand something in for each guest that the API starts."""
 
 import asyncio
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from fakepve import TaskError
+
+
+def settings(guest: Any) -> dict[str, Any]:
+    """With a container's keys, which Proxmox puts in its files instead."""
+    keys = getattr(guest, "root_keys", "")
+    return dict(guest.config) | ({"ssh-public-keys": keys} if keys else {})
+
+
+def data_disks(config: dict[str, Any]) -> set[str]:
+    return {key for key in config if re.fullmatch(r"scsi[1-9]", key)}
 
 
 class Guests:
@@ -27,8 +38,11 @@ class Guests:
                 await self.run("stop", vmid, config)
                 self.known[vmid] = None, config
             if now is not None and was != now:
-                self.known[vmid] = now, dict(vm.config)
-                await self.run("start", vmid, vm.config)
+                self.known[vmid] = now, settings(vm)
+                await self.run("start", vmid, settings(vm))
+            elif now is not None and data_disks(config) != data_disks(vm.config):
+                self.known[vmid] = now, settings(vm)
+                await self.run("plug", vmid, settings(vm))
             if vm is None and vmid in self.known:
                 del self.known[vmid]
                 await self.run("destroy", vmid, config)

@@ -1,5 +1,6 @@
 """Sets up a copy of the shipped lab as docs/proxmox.md says."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -15,6 +16,13 @@ def edit(file: Path, old: str, new: str) -> None:
     file.write_text(text.replace(old, new, 1))
 
 
+def switch_on_container_template(tfvars: Path) -> None:
+    """The example ends with it, as a comment."""
+    before, start, rest = tfvars.read_text().partition("# container_templates = {")
+    block = re.sub(r"(?m)^# ", "", start + rest).replace("PASTE-THE-SHA512-HERE", "c" * 128)
+    tfvars.write_text(before + block)
+
+
 def set_up(lab: Path, home: Path, url: str, ca_file: Path) -> None:
     key = home / ".ssh/id_ed25519"
     key.parent.mkdir(mode=0o700)
@@ -28,7 +36,9 @@ def set_up(lab: Path, home: Path, url: str, ca_file: Path) -> None:
         tfvars = lab / "terraform" / root / "terraform.tfvars"
         shutil.copy(f"{tfvars}.example", tfvars)
         edit(tfvars, "https://pve.example:8006", url)
-    edit(lab / "terraform/templates/terraform.tfvars", "PASTE-THE-SHA512-HERE", "a" * 128)
+    templates = lab / "terraform/templates/terraform.tfvars"
+    edit(templates, "PASTE-THE-SHA512-HERE", "a" * 128)
+    switch_on_container_template(templates)
     for name in ENVIRONMENTS:
         edit(lab / "environments" / name / "environment.yml", "# ca_file:", "ca_file:")
         # There is no way from here to the root zone's keys.

@@ -19,6 +19,7 @@ mod guarded;
 mod guests;
 mod hooks;
 mod init;
+mod inside;
 mod inventories;
 mod opentofu;
 mod platform;

@@ -48,6 +48,7 @@
       cat <<JSON
       {"home": "$home", "has_ssh_dir": $(holds test -d "$home/.ssh"), "ssh_ports": [$(echo $ports | tr ' ' ,)],
        "installed": $installed, "firewall": "$firewall", "resolved": $resolved, "networkd": $networkd,
+       "lxc": $(holds grep -qx lxc /run/systemd/container),
        "resolver_file": "$resolver", "resolver_sha1": "$(sha1sum $resolver | cut -c-40)"}
       JSON
   register: baseline_probe

@@ -22,6 +22,17 @@
         mode: "0755"
       when: baseline_host.resolved
 
+    - name: Keep Proxmox from rewriting resolv.conf at each start
+      ansible.builtin.copy:
+        content: ""
+        dest: /etc/.pve-ignore.resolv.conf
+        owner: root
+        group: root
+        mode: "0644"
+      when:
+        - not baseline_host.resolved
+        - baseline_host.lxc or baobab_vm.type | default('') == 'lxc'
+
     - name: Switch to the lab's resolvers
       ansible.builtin.copy:
         content: "{{ baseline_resolver_text }}"
