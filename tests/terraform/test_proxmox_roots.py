@@ -1,21 +1,28 @@
 """The shipped roots and the proxmox_vm module."""
 
 import shutil
+import subprocess
 import zipfile
-from pathlib import Path
 
 from .proxmox_lab import REPO, Lab, Root
 
 APP1 = "disk = 20 }"
-# The module and the templates root as format 1 shipped them.
-RELEASED = Path(__file__).parent / "released"
+FIRST_RELEASE = REPO / "crates/baobab-core/releases/1.patch"
 
 
 def use_released(lab: Lab) -> None:
-    shutil.rmtree(lab.dir / "terraform/modules/proxmox_vm")
-    shutil.copytree(RELEASED, lab.dir / "terraform", dirs_exist_ok=True)
-    main = lab.dir / "terraform/environments/staging/main.tf"
-    main.write_text(main.read_text().replace("container_templates = var.container_templates", ""))
+    """Puts the first release's Terraform files in the place of today's."""
+    shutil.rmtree(lab.dir / "terraform/modules")
+    for file in (lab.dir / "terraform").rglob("*.tf"):
+        file.unlink()
+    command = ["git", "apply", "--include=terraform/*.tf", FIRST_RELEASE]
+    outside = lab.env | {"GIT_CEILING_DIRECTORIES": str(lab.dir.parent)}
+    subprocess.run(command, cwd=lab.dir, env=outside, check=True)
+
+
+def use_todays_templates(templates: Root) -> None:
+    for file in (REPO / "terraform/templates").glob("*.tf"):
+        shutil.copy(file, templates.dir)
 
 
 def test_every_root_settles_with_the_documented_token_and_leaves_the_others_alone(
@@ -83,7 +90,7 @@ def test_a_stranger_that_the_released_root_took_over_is_not_deleted(lab: Lab) ->
     assert "shrinking disks is not supported" in templates.fail("apply", "-auto-approve")
     assert templates.changes()["debian-13"]["why"] == "replace_because_tainted"
 
-    shutil.copy(REPO / "terraform/templates/main.tf", templates.dir)
+    use_todays_templates(templates)
     assert "terraform state rm" in templates.fail("apply", "-auto-approve")
     assert lab.guests() == photos
 
@@ -100,7 +107,7 @@ def test_todays_files_neither_replace_nor_restart_what_the_released_ones_made(la
     lab.order("sent")
 
     shutil.copytree(REPO / "terraform/modules", lab.dir / "terraform/modules", dirs_exist_ok=True)
-    shutil.copy(REPO / "terraform/templates/main.tf", templates.dir)
+    use_todays_templates(templates)
     for root in (templates, staging):
         root.apply()
         assert root.is_settled()

@@ -38,6 +38,9 @@ resource "proxmox_virtual_environment_container" "container" {
   disk {
     datastore_id = each.value.storage
     size         = each.value.disk
+
+    # Proxmox's default. With the provider's, growing the disk would take it out of replication.
+    replicate = true
   }
 
   dynamic "mount_point" {

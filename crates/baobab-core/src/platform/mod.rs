@@ -48,6 +48,11 @@ trait Driver {
 
     async fn rollback(&self, guest: &Guest, name: &str) -> Result<()>;
 
+    /// A platform on which every host runs has no use for this.
+    async fn rollback_and_leave_off(&self, guest: &Guest, name: &str) -> Result<()> {
+        self.rollback(guest, name).await
+    }
+
     fn adoption(&self, guest: &Guest, sibling: Option<&str>) -> Vec<String>;
 
     async fn check(&self, needs: &Needs) -> Vec<(Verdict, Problem)>;
@@ -139,9 +144,12 @@ impl<'a> Platform<'a> {
         self.0.delete_snapshot(&permit.guests[host], &permit.name).await
     }
 
-    /// Leaves the guest running.
+    /// Leaves the guest running, unless its entry keeps it off.
     pub async fn rollback(&self, permit: &Permit<'_, Rollback>, host: &str) -> Result<()> {
-        self.0.rollback(&permit.guests[host], &permit.name).await
+        match permit.stay_off.contains(host) {
+            true => self.0.rollback_and_leave_off(&permit.guests[host], &permit.name).await,
+            false => self.0.rollback(&permit.guests[host], &permit.name).await,
+        }
     }
 
     /// How to bring a stray under Terraform, or be rid of it. `sibling` is the address of a managed machine.

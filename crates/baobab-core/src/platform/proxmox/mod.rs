@@ -43,6 +43,10 @@ fn path(guest: &Guest, rest: &str) -> String {
     format!("/nodes/{}/{}/{}{rest}", escaped(&guest.node), guest.kind, guest.id)
 }
 
+fn rollback_path(guest: &Guest, snapshot: &str) -> String {
+    path(guest, &format!("/snapshot/{}/rollback", escaped(snapshot)))
+}
+
 /// From an entry of the cluster's list.
 fn guest_of(entry: &Value) -> Guest {
     let text = |key: &str| entry[key].as_str().unwrap_or_default().to_string();
@@ -128,14 +132,11 @@ impl Driver for Proxmox<'_> {
     }
 
     async fn rollback(&self, guest: &Guest, name: &str) -> Result<()> {
-        self.api
-            .task(
-                "POST",
-                &guest.node,
-                &path(guest, &format!("/snapshot/{}/rollback", escaped(name))),
-                &[("start", "1")],
-            )
-            .await
+        self.api.task("POST", &guest.node, &rollback_path(guest, name), &[("start", "1")]).await
+    }
+
+    async fn rollback_and_leave_off(&self, guest: &Guest, name: &str) -> Result<()> {
+        self.api.task("POST", &guest.node, &rollback_path(guest, name), &[]).await
     }
 
     fn adoption(&self, guest: &Guest, sibling: Option<&str>) -> Vec<String> {
