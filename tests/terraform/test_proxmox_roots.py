@@ -187,8 +187,8 @@ def test_each_mistake_is_reported_with_its_host(lab: Lab) -> None:
             "nesting on a privileged container: only the root@pam login",
         ),
         "bound": (
-            'host = 51, type = "lxc", data_disks = { mp0 = { bind = "/tank", mount = "/t" } }',
-            "data_disks.mp0.bind mounts a folder of the node: only the root@pam login",
+            'host = 51, type = "lxc", data_disks = { mp0 = { bind = "tank", mount = "/t" } }',
+            "data_disks.mp0.bind must be a folder of the node",
         ),
         "bare": (
             'host = 52, type = "lxc", data_disks = { mp0 = { size = 1 } }',

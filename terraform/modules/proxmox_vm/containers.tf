@@ -111,9 +111,13 @@ resource "proxmox_virtual_environment_container" "container" {
   }
 
   lifecycle {
-    # A change of any would replace the container. The first two matter only when it is made, and a pool is
-    # its owner's to choose.
-    ignore_changes = [operating_system, initialization[0].user_account, pool_id]
+    ignore_changes = [
+      # A change of any would replace the container. The first two matter only when it is made.
+      operating_system, initialization[0].user_account, pool_id,
+      # What root has set by hand, and no token could undo.
+      features[0].fuse, features[0].keyctl, features[0].mknod, features[0].mount,
+      device_passthrough, hook_script_file_id, idmap,
+    ]
 
     precondition {
       condition     = length(local.problems[each.key]) == 0

@@ -84,9 +84,10 @@ locals {
             try(disk.bind != null, false) || try(disk.size > 0 && (floor(disk.size) == tonumber(disk.size) || (vm.is_container && vm.is_plain)), false),
             "data_disks.${slot}.size must be a whole number of GiB",
           ],
+          # It describes a mount that root has added. baobab refuses a plan that would have to make one.
           [
-            try(disk.bind == null, true) || vm.is_plain,
-            "data_disks.${slot}.bind mounts a folder of the node: ${local.only_root}",
+            try(disk.bind == null, true) || (can(regex("^/", disk.bind)) && !can(disk.storage)),
+            "data_disks.${slot}.bind must be a folder of the node, such as /tank/media, and takes no storage",
           ],
           [
             try(disk.mount != null, false) || !vm.is_container,

@@ -125,6 +125,22 @@ fn guests_as_people_make_them_are_imported_untouched_and_then_follow_their_entri
 }
 
 #[test]
+fn what_root_adds_to_a_container_of_the_lab_is_kept_and_is_never_left_to_the_token() {
+    let lab = Cluster::quick();
+    lab.order(json!(["add_file", "local:vztmpl/baobab-debian-13.tar.zst"]));
+    without_shipped_hosts(&lab, MAIN_TF);
+    lab.edit(MAIN_TF, "  vms = {\n", "  vms = {\n    films = { host = 41, type = \"lxc\", groups = [\"dns\"] }\n");
+    lab.make("staging");
+    let as_root = json!({ "mp0": "/tank/films,mp=/films", "features": "keyctl=1,nesting=1", "dev0": "/dev/dri/card0" });
+    lab.order(json!(["configure", 2041, as_root]));
+
+    let bind = r#"host = 41, data_disks = { mp0 = { bind = "/tank/films", mount = "/films", backup = false } },"#;
+    assert_eq!(lab.edit(MAIN_TF, "host = 41,", bind).json("plan staging").ok().planned("vms"), [""; 0]);
+    lab.baobab("rebuild staging films --yes --allow-destroy films").exits(3).says("only the root@pam login");
+    assert_eq!(lab.done(), [""; 0]);
+}
+
+#[test]
 fn a_guest_that_no_entry_fits_gets_none_and_the_others_get_theirs() {
     let lab = Cluster::quick();
     lab.append("baobab.yml", "terraform:\n  binary: tofu\n");
