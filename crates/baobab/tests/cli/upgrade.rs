@@ -124,7 +124,8 @@ fn a_repository_of_its_own_and_a_newer_lab_are_left_alone() {
 fn guests_of_the_first_release_outlast_a_conflict_and_the_upgrade() {
     let lab = Cluster::quick();
     write_release(&lab, 1, "../old");
-    lab.sh("rm -r terraform/modules && cp -r ../old/terraform .").ok();
+    lab.sh("rm -r terraform/modules && cp -r ../old/terraform . && mv playbooks/site.yml playbooks/own.yml").ok();
+    lab.append("baobab.yml", "playbooks: { site: playbooks/own.yml }\n");
     lab.edit(MAIN_TF, "disk = 20", "disk = 20, vlan = 20, data_disks = { scsi1 = { size = 9 } }");
     lab.edit(MODULE, "  for_each = local.vms\n", "  for_each = { for name, vm in local.vms : name => vm }\n").commit();
     lab.baobab("up staging --yes").ok();

@@ -48,13 +48,17 @@ impl Part {
         self.files.iter().filter_map(|(path, versions)| Some((lab.get(path)?, versions)))
     }
 
-    /// Whether `text`, which is of another part, calls this module or role.
+    /// Whether `text`, which is of another part, calls this module or role, or uses this file of the playbooks'.
     pub fn is_called_in(&self, text: &str) -> bool {
         let ends_a_line = |end: String| text.lines().any(|line| line.trim_end().ends_with(&end));
         match (self.place.strip_prefix(MODULES), self.place.strip_prefix(ROLES)) {
             (Some(module), _) => ends_a_line(format!("/{module}\"")),
             (_, Some(role)) => ["role:", "name:", "-"].iter().any(|key| ends_a_line(format!("{key} {role}"))),
-            _ => false,
+            _ => self
+                .place
+                .strip_prefix("playbooks/")
+                .and_then(|path| path.rsplit_once('/'))
+                .is_some_and(|(_, name)| text.contains(name)),
         }
     }
 

@@ -74,10 +74,10 @@ impl PartPlan {
     }
 }
 
-/// A part that the lab has no file of is wanted only if it is new, and the lab still has others of its kind.
+/// A part that the lab has no file of is wanted only if it is new, and the lab still has files that may call it.
 fn is_wanted(part: &Part, base: usize, lab: &Files) -> bool {
-    let kind = part.place.rsplit_once('/').map_or("", |(parent, _)| parent);
-    part.present(lab).next().is_some() || (!part.is_in(base) && lab.keys().any(|path| path.starts_with(kind)))
+    let top = part.place.split_once('/').map_or("", |(top, _)| top);
+    part.present(lab).next().is_some() || (!part.is_in(base) && lab.keys().any(|path| path.starts_with(top)))
 }
 
 impl Plan {

@@ -16,6 +16,7 @@ const SITE: &str = "playbooks/site.yml";
 const WEB: &str = "playbooks/roles/web/tasks/main.yml";
 const OLD: &str = "playbooks/roles/web/tasks/old.yml";
 const DISKS: &str = "playbooks/roles/disks/tasks/main.yml";
+const FIRST: &str = "playbooks/files/first.sh";
 const SETUP: &str = "scripts/setup";
 
 fn locals(lines: &str) -> String {
@@ -51,7 +52,8 @@ fn releases() -> Vec<Release> {
             (ROOT, root("{ a = { host = 1 } }", "tag = \"test\"\n")),
             (SITE, "- hosts: all\n  become: true\n  roles:\n    - role: web\n    - role: disks\n".into()),
             (WEB, "- name: one\n- name: two\n- name: three\n".into()),
-            (DISKS, "- name: mount\n".into()),
+            (DISKS, "- name: mount\n  script: first.sh\n".into()),
+            (FIRST, "true\n".into()),
             ("baobab.yml", "vars: { new: 1 }\n".into()),
         ]
         .map(file),
@@ -118,7 +120,9 @@ impl Folder {
 fn an_unedited_lab_gets_every_change_but_to_its_guests_and_settings() {
     let lab = Folder::of_first_release();
     lab.upgrade();
-    assert!([MAIN, RULES, SITE, WEB, OLD, DISKS].iter().all(|path| lab.is_as(2, path)) && lab.is_as(1, "baobab.yml"));
+    assert!(
+        [MAIN, RULES, SITE, WEB, OLD, DISKS, FIRST].iter().all(|path| lab.is_as(2, path)) && lab.is_as(1, "baobab.yml")
+    );
     assert_eq!(lab.read(ROOT).unwrap(), root("{ a = { number = 1 } }", "tag = \"test\"\n"));
     assert_ne!(lab.lab.root.join(SETUP).metadata().unwrap().permissions().mode() & 0o100, 0);
     assert!(lab.upgrade().is_empty() && !lab.plan().changes_record());
@@ -127,7 +131,8 @@ fn an_unedited_lab_gets_every_change_but_to_its_guests_and_settings() {
 #[test]
 fn each_kind_of_edit_is_kept_and_a_conflict_holds_back_what_goes_with_it() {
     type Edit = fn(&Folder);
-    let table: [(Edit, &[(&str, &str)]); 15] = [
+    let table: [(Edit, &[(&str, &str)]); 16] = [
+        (|lab| lab.write(FIRST, "mine\n"), &[("conflict", FIRST), ("held back", DISKS), ("held back", SITE)]),
         (|lab| lab.edit(MAIN, "c = 1", "c = 9"), &[("merge", MAIN), ("add", RULES), ("update", ROOT)]),
         (
             |lab| lab.edit(MAIN, "a = 1", "a = 9"),
@@ -222,7 +227,7 @@ fn a_new_version_that_is_being_edited_stays_and_a_later_release_renews_the_other
     lab.upgrade();
     lab.edit(&beside(DISKS), "mount", "half merged");
     lab.upgrade();
-    assert_eq!(lab.read(&beside(DISKS)).unwrap(), "- name: half merged\n");
+    assert_eq!(lab.read(&beside(DISKS)).unwrap(), "- name: half merged\n  script: first.sh\n");
 
     let mut third = lab.releases[2].clone();
     third.get_mut(MAIN).unwrap().text += "# third\n";
