@@ -53,6 +53,8 @@ locals {
     os    = null
     agent = false
 
+    scsihw_unset = false
+
     nesting      = null
     unprivileged = true
 

@@ -11,11 +11,12 @@ resource "proxmox_virtual_environment_vm" "plain" {
   started    = each.value.started
   on_boot    = each.value.on_boot
 
-  # main.tf gives the reasons.
-  migrate                              = true
-  stop_on_destroy                      = true
-  purge_on_destroy                     = false
-  delete_unreferenced_disks_on_destroy = false
+  # main.tf gives the reasons. Setting them takes an update, in which the provider would give a VM that names no
+  # SCSI controller another one, and restart it.
+  migrate                              = !each.value.scsihw_unset
+  stop_on_destroy                      = !each.value.scsihw_unset
+  purge_on_destroy                     = each.value.scsihw_unset
+  delete_unreferenced_disks_on_destroy = each.value.scsihw_unset
 
   # An empty disk is passed over, so the installer starts only until it has done its work.
   boot_order    = compact([each.value.disk == 0 ? "" : each.value.disk_slot, each.value.iso == null ? "net0" : "ide2"])
@@ -153,7 +154,7 @@ resource "proxmox_virtual_environment_vm" "plain" {
 
   lifecycle {
     ignore_changes = [
-      acpi, agent, amd_sev, audio_device, boot_order, cdrom, description, hook_script_file_id, hotplug,
+      acpi, agent, amd_sev, audio_device, boot_order, cdrom, clone, description, hook_script_file_id, hotplug,
       initialization, keyboard_layout, kvm_arguments, name, numa, operating_system, pool_id, rng, scsi_hardware,
       serial_device, smbios, tablet_device, vga, virtiofs, watchdog,
       cpu[0].affinity, cpu[0].architecture, cpu[0].flags, cpu[0].hotplugged, cpu[0].limit, cpu[0].numa, cpu[0].units,

@@ -5,7 +5,7 @@ locals {
 
   vm_keys = [
     "sockets", "cpu_type", "balloon", "disk_slot", "disk_options", "firmware", "efi_disk", "machine", "tpm", "pci",
-    "usb", "iso", "image", "agent", "template_node",
+    "usb", "iso", "image", "agent", "template_node", "scsihw_unset",
   ]
   container_keys = ["swap", "nesting", "unprivileged"]
   root_keys      = ["keyctl", "fuse", "mknod", "features", "devices", "idmap", "hook_script"]
@@ -54,12 +54,12 @@ locals {
         if !vm.is_container
       ],
       [
-        for key in ["iso", "image", "agent", "os", "disk_slot"] :
+        for key in ["iso", "image", "agent", "os", "disk_slot", "scsihw_unset"] :
         [!can(var.vms[name][key]), "${key} needs template = \"none\"; a clone's comes from its template"]
         if !vm.is_container && !vm.is_plain
       ],
       [
-        for key in ["managed", "protection", "started", "on_boot", "dhcp", "agent", "unprivileged"] :
+        for key in ["managed", "protection", "started", "on_boot", "dhcp", "agent", "unprivileged", "scsihw_unset"] :
         [vm[key] == true || vm[key] == false, "${key} must be true or false"]
       ],
       [

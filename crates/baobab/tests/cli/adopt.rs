@@ -63,6 +63,9 @@ fn guests_as_people_make_them_are_imported_untouched_and_then_follow_their_entri
         &lab,
         "qemu",
         "vmid=103 name=win11 memory=8192 cores=4 bios=ovmf machine=pc-q35-9.0 ostype=win11 vga=qxl agent=1 tablet=0
+         scsihw=virtio-scsi-pci keyboard=de audio0=device=ich9-intel-hda,driver=spice rng0=source=/dev/urandom
+         watchdog=model=i6300esb,action=reset hotplug=disk,usb localtime=1 numa=1 cpuunits=50 acpi=0
+         ide3=local:iso/installer.iso,media=cdrom smbios1=uuid=0b2c3d4e-0000-4000-8000-000000000001,serial=QQ==,base64=1
          efidisk0=local-lvm:1,efitype=4m,pre-enrolled-keys=1 tpmstate0=local-zfs:1,version=v2.0 usb0=mapping=tuner
          virtio0=local-lvm:64,discard=on net0=virtio,bridge=vmbr0 hostpci0=mapping=igpu,pcie=1,x-vga=1",
     );
@@ -70,7 +73,8 @@ fn guests_as_people_make_them_are_imported_untouched_and_then_follow_their_entri
         &lab,
         "qemu",
         "vmid=104 name=app1 memory=512 scsi0=local-lvm:8 serial0=socket start=1 net0=virtio,bridge=vmbr0,queues=4
-         net1=virtio,bridge=vmbr1,tag=40,mtu=1400 ide2=local-lvm:cloudinit ipconfig0=ip=10.20.0.104/24 ciuser=me",
+         net1=virtio,bridge=vmbr1,tag=40,mtu=1400 ide2=local-lvm:cloudinit ipconfig0=ip=10.20.0.104/24 ciuser=me
+         scsihw=lsi cipassword=hunter2hunter2 nameserver=9.9.9.9 vga=serial0",
     );
     make(
         &lab,
@@ -114,7 +118,9 @@ fn guests_as_people_make_them_are_imported_untouched_and_then_follow_their_entri
         "sata2 = { size = 500",
         "sata2 = { size = 600",
     );
-    lab.baobab("up staging --yes").ok();
+    lab.baobab("up staging --yes").exits(3).says("--scsihw lsi");
+    lab.order(json!(["configure", 102, { "scsihw": "lsi" }]));
+    lab.edit(MAIN_TF, "scsihw_unset = true", "").baobab("up staging --yes").ok();
     let mut photos = before["101"]["config"].clone();
     photos["memory"] = lab.guest(101)["config"]["memory"].take();
     assert_eq!(photos["memory"].to_string().trim_matches('"'), "6144");
@@ -146,7 +152,11 @@ fn a_guest_that_no_entry_fits_gets_none_and_the_others_get_theirs() {
     lab.append("baobab.yml", "terraform:\n  binary: tofu\n");
     from_an_iso(&lab);
     for id in [102, 103, 104] {
-        make(&lab, "qemu", &format!("vmid={id} name=vm{id} memory=512 scsi0=local-lvm:8 net0=virtio,bridge=vmbr0"));
+        make(
+            &lab,
+            "qemu",
+            &format!("vmid={id} name=vm{id} scsihw=lsi memory=512 scsi0=local-lvm:8 net0=virtio,bridge=vmbr0"),
+        );
     }
     lab.order(json!(["configure", 102, { "hostpci0": "0000:00:02.0", "sata1": "/dev/disk/by-id/ata-x,size=4T" }]));
     // Only a plan shows these two: one the module would change, and the other it refuses.

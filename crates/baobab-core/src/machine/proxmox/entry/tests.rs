@@ -9,7 +9,7 @@ fn found(is_container: bool, changes: Value) -> Found {
             "rootfs": "tank:subvol-7-disk-0,size=8G", "net0": "name=eth0,bridge=vmbr0,hwaddr=BC:24:11:00:00:07,ip=dhcp",
         }),
         false => json!({
-            "name": "nas", "cpu": "x86-64-v2-AES", "memory": "2048", "onboot": 1,
+            "name": "nas", "cpu": "x86-64-v2-AES", "memory": "2048", "onboot": 1, "scsihw": "lsi",
             "scsi0": "tank:vm-7-disk-0,discard=on,iothread=1,size=32G", "net0": "virtio=BC:24:11:00:00:07,bridge=vmbr0",
         }),
     };
@@ -34,7 +34,7 @@ fn the_system_disk_is_the_first_that_boots_and_media_are_no_disks() {
     let guest = found(
         false,
         json!({
-            "boot": "order=ide2;sata1;scsi0", "sata1": "ssd:vm-7-disk-1,size=2252M,ssd=1", "scsihw": "lsi",
+            "boot": "order=ide2;sata1;scsi0", "sata1": "ssd:vm-7-disk-1,size=2252M,ssd=1",
             "ide2": "local:iso/a.iso,media=cdrom", "ide0": "tank:vm-7-cloudinit", "unused0": "tank:vm-7-disk-9",
         }),
     );

@@ -31,6 +31,11 @@ pub fn describe(draft: &mut Draft<'_>) {
     let storage = disks(draft);
     firmware(draft, &storage);
     devices(draft);
+    if guest.options("scsihw").is_none() {
+        draft.keys.set("scsihw_unset", true);
+        let id = guest.id;
+        draft.remarks.push(format!("Before you change it here, run `qm set {id} --scsihw lsi` and drop scsihw_unset."));
+    }
 }
 
 fn cards(draft: &mut Draft<'_>) {
