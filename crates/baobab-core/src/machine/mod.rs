@@ -28,6 +28,8 @@ pub struct Machine {
     pub address: String,
     /// What it may be known by, the surest first: its name attribute, then its keys from the innermost.
     pub names: Vec<String>,
+    /// Its name attribute, even where it doesn't go by that.
+    pub guest_name: Option<String>,
     pub vm_id: Option<String>,
     pub size: Option<String>,
     /// The Podman container that it is, if destroying it does nothing but remove that.
@@ -83,6 +85,14 @@ pub fn keys_in(address: &str) -> Vec<String> {
     keys.into_iter().rev().collect()
 }
 
+/// The key of a guest that the shipped module holds with no template. It goes by that alone, since it keeps whatever
+/// name it had in Proxmox, which may be another host's.
+pub fn plain_key(address: &str) -> Option<String> {
+    let block = block_of(address);
+    let is_plain = [proxmox::VM, proxmox::CONTAINER].iter().any(|kind| block.ends_with(&format!(".{kind}.plain")));
+    keys_in(address).into_iter().next().filter(|_| is_plain && address.ends_with("\"]"))
+}
+
 /// The address of the block that an instance comes from.
 pub fn block_of(address: &str) -> String {
     KEY.replace_all(address, "").into_owned()
@@ -106,7 +116,13 @@ impl Machine {
             known("/memory/0/dedicated").and_then(Value::as_f64).map(|mebibytes| format!("{} GiB", mebibytes / 1024.0));
         Self {
             address: address.into(),
-            names: attribute.into_iter().chain(keys_in(address)).collect(),
+            names: attribute
+                .clone()
+                .filter(|_| plain_key(address).is_none())
+                .into_iter()
+                .chain(keys_in(address))
+                .collect(),
+            guest_name: attribute,
             vm_id: known("/vm_id").map(Value::to_string),
             size: cores.zip(memory).map(|(cores, memory)| format!("{cores}, {memory}")),
             ..Self::default()

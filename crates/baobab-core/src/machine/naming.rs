@@ -121,6 +121,8 @@ mod tests {
         assert_eq!(hosts(&[("data", r#"module.m["db"].x.vm"#, db.clone()), backup]), ["db", "db-backup"]);
         assert_eq!(hosts(&[("apps", "x.vm", db.clone()), ("data", r#"x.vm["first"]"#, nameless.clone())]), ["-", "db"]);
         assert_eq!(hosts(&[("apps", r#"x.vm["first"]"#, nameless)]), ["first"]);
+        let adopted = ("data", r#"module.vms.proxmox_virtual_environment_vm.plain["db-104"]"#, db.clone());
+        assert_eq!(hosts(&[adopted]), ["db-104"]);
         let with_id = |id: u32| json!({ "name": "db", "vm_id": id });
         assert_eq!(hosts(&[("data", "x.a", with_id(8)), ("data", "x.b", with_id(7))]), ["-", "db"]);
         assert_eq!(hosts(&[("data", "x.a", db.clone()), ("data", "x.b", db)]), ["db", "db"]);

@@ -40,6 +40,8 @@ pub enum Login {
 #[derive(Debug, Clone)]
 pub struct Need {
     pub address: String,
+    /// What it goes by, where that is not its name in Proxmox.
+    pub plain_key: Option<String>,
     pub action: Action,
     pub is_container: bool,
     pub before: Option<Shape>,
@@ -62,7 +64,8 @@ pub struct Need {
 
 impl Need {
     pub fn name(&self) -> &str {
-        self.after.iter().chain(&self.before).find_map(|shape| shape.name.as_deref()).unwrap_or(&self.address)
+        let own = || self.after.iter().chain(&self.before).find_map(|shape| shape.name.as_deref());
+        self.plain_key.as_deref().or_else(own).unwrap_or(&self.address)
     }
 
     /// What is made from nothing.
@@ -211,6 +214,7 @@ impl Needs {
         };
         self.machines.push(Need {
             address: address.into(),
+            plain_key: super::plain_key(address),
             action,
             is_container: kind == CONTAINER,
             before: Shape::of(before),

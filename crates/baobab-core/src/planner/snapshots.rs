@@ -164,7 +164,9 @@ impl<'a> Targets<'a> {
             for machine in stacks.runs.iter_mut().flat_map(|run| run.old_machines()) {
                 doubtful.retain(|(host, guest)| {
                     let is_anothers = joined.contains(*host) && machine.host.as_ref() != Some(*host);
-                    is_anothers || machine.vm_id.as_ref() != Some(&guest.id) || !machine.names.contains(&guest.name)
+                    let bears_its_name =
+                        machine.names.iter().chain(&machine.guest_name).any(|name| *name == guest.name);
+                    is_anothers || machine.vm_id.as_ref() != Some(&guest.id) || !bears_its_name
                 });
             }
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::desired::Desired;
 use crate::error::problem;
 use crate::event::Problem;
-use crate::machine::Machine;
+use crate::machine::{self, Machine};
 use crate::names;
 use crate::stacks::{StackRun, Stacks, hosts};
 
@@ -14,6 +14,8 @@ pub fn notes(stacks: &Stacks<'_>, desired: &Desired) -> Vec<Problem> {
     let mut guests = Vec::new();
     for run in stacks.runs.iter().filter(|run| is_known(run)) {
         let lone = hosts::staying_machines(run).into_iter().filter(|guest| !guest.host.as_deref().is_some_and(is_host));
+        // One with no template is no host only for want of an address, which has its own note.
+        let lone = lone.filter(|guest| machine::plain_key(&guest.address).is_none());
         guests.extend(lone.map(|guest| (run.name(), guest)));
     }
     let hosts = without_guest(stacks, desired, !guests.is_empty());

@@ -78,7 +78,7 @@ fn add_photos(lab: &Cluster) {
         "net0": "name=eth0,bridge=vmbr0,hwaddr=BC:24:11:00:00:41,ip=dhcp,type=veth", "onboot": 1,
         "mp0": "/mnt/photos,mp=/photos", "features": "keyctl=1,nesting=1",
     });
-    lab.order(json!(["add_ct", 300, "photos", "pve1", "running", config]));
+    lab.order(json!(["add_ct", 300, "Photos.home", "pve1", "running", config]));
 }
 
 #[test]
@@ -92,8 +92,13 @@ fn an_adopted_container_is_never_deleted_to_be_made_again() {
     let to = r#"module.vms.proxmox_virtual_environment_container.plain["photos"]"#;
     lab.append(MAIN_TF, &format!("import {{\n  to = {to}\n  id = \"pve1/300\"\n}}\n"));
     assert_eq!(line(&lab.json(UP).ok(), "photos"), "import |  | nothing changes on the guest");
+    lab.baobab("snapshot create staging first --host photos").exits(1).says("bind mount");
+    lab.done();
     refuses(&lab, "rebuild staging photos --yes --allow-destroy photos", "has no template to be made from again");
 
     lab.edit(MAIN_TF, "\"/photos\"", "\"/srv\"");
     refuses(&lab, UP, "photos: only the root@pam login may set mount points among which is a bind");
+
+    lab.edit(MAIN_TF, "\"/srv\"", "\"/photos\"").edit(MAIN_TF, "host = 41, ", "");
+    lab.baobab("plan staging").ok().says("it has no address, and is left out").lacks("match no");
 }

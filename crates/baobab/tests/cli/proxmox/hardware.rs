@@ -53,6 +53,7 @@ fn an_environment_with_every_key_applies_and_then_plans_no_change() {
     lab.done();
     lab.baobab("snapshot create staging first --host win").ok();
     lab.baobab("rollback staging first --host win --yes --allow-destroy win").ok();
+    assert_eq!(lab.guest(2062)["power"], "stopped");
 
     let run = lab.json("rebuild staging win --yes").exits(3);
     assert_eq!(line(&run, "win"), "replace | as asked | comes back with empty disks and no system | DISKS ARE LOST");
@@ -92,4 +93,26 @@ fn a_half_made_vm_with_a_fixed_mac_is_tried_again_at_once_but_later_needs_its_na
     lab.order(json!(["fail", "POST", "/2031/status/start", 403, "Permission check failed"]));
     lab.baobab("rebuild staging db1 --yes --allow-destroy db1").exits(1);
     lab.baobab(UP).exits(3).says("--allow-destroy db1").lacks("was never finished");
+}
+
+#[test]
+fn a_card_goes_and_a_clone_is_let_be_as_the_hints_say() {
+    let card = r#"nics = [{ bridge = "vmbr1", address = "10.30.0.31/24" }]"#;
+    let lab = with_hosts(&format!("db1 = {{ host = 31, {card} }}"));
+    lab.make("staging");
+    lab.edit(MAIN_TF, card, "");
+    refuses(&lab, UP, "the provider can't take the address off its card net1");
+    lab.order(json!(["configure", 2031, { "ipconfig1": null }]));
+    let run = lab.json(UP).ok();
+    assert_eq!(line(&run, "db1"), "update | card net1 removed | new host keys at its next start | may cut SSH");
+    assert_eq!(lab.done(), ["db1: config"]);
+
+    lab.edit(MAIN_TF, "host = 31,", "host = 31, template = \"none\",");
+    let run = lab.json("up staging --yes --allow-destroy db1").exits(3).says("is being deleted");
+    let notes = run.plan()["notes"].take();
+    let is_move = |note: &&Value| note["details"][0] == "moved {";
+    let block = notes.as_array().unwrap().iter().find(is_move).unwrap()["details"].as_array().unwrap();
+    lab.append(MAIN_TF, &block.iter().map(|line| format!("{}\n", line.as_str().unwrap())).collect::<String>());
+    lab.baobab(UP).ok();
+    assert_eq!(lab.done(), ["db1: config"]);
 }

@@ -21,7 +21,8 @@ pub fn check(case: &mut Case<'_>) {
         place::is_online(case, &live.node);
         return;
     };
-    let mut guest = Standing { case, id, name: before.name.as_deref().unwrap_or(need.name()), before, live, config };
+    let name = need.plain_key.as_deref().or(before.name.as_deref()).unwrap_or(need.name());
+    let mut guest = Standing { case, id, name, before, live, config };
     match need.updated() {
         Some((_, after)) => guest.update(after),
         None => guest.destruction(),
