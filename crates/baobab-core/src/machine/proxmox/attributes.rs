@@ -38,6 +38,12 @@ pub fn is_seen_by_provider(path: &str, before: &Value, after: &Value) -> bool {
     !(is_empty(before) && is_empty(after))
 }
 
+/// Whether an update gives a VM another SCSI controller, which no plan shows. The provider reads Proxmox's default as
+/// null, and where that is ignored, sends its own default in its place.
+pub fn gets_another_controller(after: &Value) -> bool {
+    after.get("scsi_hardware").is_some_and(Value::is_null)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

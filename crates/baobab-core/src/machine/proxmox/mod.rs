@@ -13,7 +13,7 @@ pub mod rollback;
 pub mod root;
 pub mod shape;
 
-pub use attributes::{is_a_setting, is_seen_by_provider, is_terraforms_own};
+pub use attributes::{gets_another_controller, is_a_setting, is_seen_by_provider, is_terraforms_own};
 pub use blocks::mac_address;
 pub use details::details;
 pub use effects::effects;

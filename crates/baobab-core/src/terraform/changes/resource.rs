@@ -33,10 +33,11 @@ impl RawChange {
         self.replace_paths.iter().map(|path| path.iter().map(pointer_step).collect()).collect()
     }
 
-    /// Whether a setting of a guest is only known after the apply, and so may differ.
+    /// Whether a setting of a guest may differ where the plan shows no value.
     fn hides_a_change(&self) -> bool {
         let mut attributes = self.after.as_object().into_iter().flatten();
-        attributes.any(|(name, value)| has_unknown(value) && proxmox::is_a_setting(name))
+        proxmox::gets_another_controller(&self.after)
+            || attributes.any(|(name, value)| has_unknown(value) && proxmox::is_a_setting(name))
     }
 }
 

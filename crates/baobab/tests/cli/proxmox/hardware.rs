@@ -116,3 +116,22 @@ fn a_card_goes_and_a_clone_is_let_be_as_the_hints_say() {
     lab.baobab(UP).ok();
     assert_eq!(lab.done(), ["db1: config"]);
 }
+
+#[test]
+fn a_vm_with_proxmoxs_default_controller_is_imported_only_once_that_is_named() {
+    let lab = with_hosts(
+        r#"nas = { host = 31, vm_id = 102, template = "none", managed = false, on_boot = false, cpu_type = "qemu64",
+           memory = 2048, disk = 4, disk_options = { discard = false, iothread = false } }"#,
+    );
+    lab.order(json!(["add_vm", 102, "nas"]));
+    lab.order(json!(["configure", 102, { "scsihw": null, "memory": 2048 }]));
+    lab.order(json!(["power", 102, "running"]));
+    let to = r#"module.vms.proxmox_virtual_environment_vm.plain["nas"]"#;
+    lab.append(MAIN_TF, &format!("import {{\n  to = {to}\n  id = \"pve1/102\"\n}}\n"));
+    refuses(&lab, UP, "the provider would give it another SCSI controller");
+
+    lab.order(json!(["configure", 102, { "scsihw": "lsi" }]));
+    let before = lab.guest(102);
+    assert_eq!(line(&lab.json(UP).ok(), "nas"), "import |  | nothing changes on the guest");
+    assert_eq!((lab.done(), lab.guest(102)), (vec!["nas: config".into()], before));
+}

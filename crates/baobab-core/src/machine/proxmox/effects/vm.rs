@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{Change, UNPROTECT, cards, firmware};
 use crate::fleet::is_unknown;
 use crate::machine::proxmox::blocks::disks;
+use crate::machine::proxmox::gets_another_controller;
 
 const RESTARTING: [&str; 24] = [
     "cpu",
@@ -43,6 +44,12 @@ struct Staying {
 
 pub fn judge(change: &mut Change<'_>) {
     let (before, after) = (change.before, change.after);
+    if gets_another_controller(after) {
+        change.block(
+            "the provider would give it another SCSI controller and restart it, since Proxmox names none for it".into(),
+            "first name the one that it has, on its node: `qm set ID --scsihw lsi`",
+        );
+    }
     detached_disks(change);
     new_disks(change);
     let mut disks = staying_disks(change);
