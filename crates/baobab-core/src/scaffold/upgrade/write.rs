@@ -60,7 +60,7 @@ pub fn write(lab: &Lab, plan: &Plan) -> Result<()> {
 fn write_file(lab: &Lab, plan: &Plan, path: &str, file: &File) -> Result<()> {
     let (model, mode) = plan.lab.files.get(path).map_or(("", 0o666), |own| (&own.raw, own.mode));
     // Whoever may read it may run it.
-    let mode = if file.executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 };
+    let mode = if file.executable { mode | ((mode & 0o444) >> 2) } else { mode & !0o111 };
     files::write_with_mode(&lab.root.join(path), text::saved_like(model, &file.text).as_bytes(), mode)
 }
 
