@@ -126,12 +126,8 @@ def test_files_and_mounts_of_the_owners_are_never_hidden_or_taken_over(vm: Machi
     results = vm.play(hosts)
     for number, reason in enumerate(refused):
         assert reason in results[f"bad{number}"]["msg"]
-    assert [
-        name for name, result in results.items() if "msg" not in result or result["changed"]
-    ] in (
-        ["vm", "lxc"],
-        ["lxc", "vm"],
-    )
+    assert {name for name, result in results.items() if "msg" not in result} == {"vm", "lxc"}
+    assert not any(result["changed"] for result in results.values())
     assert vm.sh(f"wipefs {blank}; cat /etc/fstab") == fstab
 
     vm.sh(f"mv {blank} /dev/disk/by-id/serial")
@@ -142,6 +138,10 @@ def test_files_and_mounts_of_the_owners_are_never_hidden_or_taken_over(vm: Machi
     assert ["/srv/old/deep/letter, are hidden" in each for each in allowed["baobab_warnings"]] == [
         True
     ]
+
+    # The owner takes the mount over.
+    vm.sh("echo '/dev/disk/by-id/serial /srv/old ext4 noatime 0 0' >>/etc/fstab")
+    assert vm.role({"scsi1": None})["changes"] == ["write /etc/fstab"]
     assert vm.sh("ls /srv/old; umount /srv/old; ls /srv/old/deep") == "lost+found\nletter"
 
 

@@ -89,7 +89,7 @@ impl Waiter<'_> {
         let patience =
             if record.booting { session.env.ssh.timeout } else { session.env.ssh.timeout.min(SHORT_PATIENCE) };
         // A bootstrap that was cut may already have closed the way by which it came in.
-        let first = host.first_connection.as_deref().filter(|_| record.needs_bootstrap);
+        let first = host.first_connection.as_deref().filter(|way| record.needs_bootstrap && way.unknown.is_none());
         let mut ways = first.into_iter().chain([&host.connection]).cycle();
         let (mut key, mut last) = (record.key, None);
         let mut pace = Pace::default();

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 
 from . import content, fstab, growth
-from .host import Disk, DiskError, Mount, has, mounts, reload_systemd, run
+from .host import Disk, DiskError, Mount, has, mounts, number_of, reload_systemd, run
 
 
 def verify(wanted: dict[str, str]) -> None:
@@ -86,10 +86,22 @@ class Plan:
         if sorted(line.text for line in self._lines) != sorted(line.text for line in before):
             self.steps.insert(mounting, (f"write {fstab.FILE}", partial(_write, self._lines)))
 
+    def _mount_at(self, path: str) -> Mount | None:
+        return next((mount for mount in reversed(self._staying) if mount.path == path), None)
+
+    def _is_listed(self, path: str) -> bool:
+        """By a line of the owner's."""
+        return any(line.slot is None and line.path == path for line in self._lines)
+
     def _retire(self, lines: list[fstab.Line]) -> None:
         for line in sorted(lines, key=lambda line: line.path, reverse=True):
-            if any(mount.path == line.path for mount in self._staying):
-                self._staying = [mount for mount in self._staying if mount.path != line.path]
+            here = self._mount_at(line.path)
+            # A disk that was unplugged has no number, and leaves a dead mount.
+            is_other = here and number_of(line.device) not in (None, here.number)
+            if is_other or self._is_listed(line.path):
+                continue
+            if here:
+                self._staying.remove(here)
                 self._going.add(line.path)
                 self.steps.append((f"unmount {line.path}", partial(_unmount, line.path)))
             self.steps.append((f"give up the folder {line.path}", partial(_unlock, line.path)))
@@ -97,8 +109,7 @@ class Plan:
     def _mount(self, slot: str, path: str) -> None:
         disk = Disk.find(slot, self._devices.get(slot))
         own = {disk.number, *disk.parts()}
-        here = next((mount for mount in reversed(self._staying) if mount.path == path), None)
-        is_listed = any(line.slot is None and line.path == path for line in self._lines)
+        here, is_listed = self._mount_at(path), self._is_listed(path)
         if here and here.number not in own:
             raise DiskError(f"{here.source} is mounted at {path}. Choose another `mount`.")
         if here and here.number != disk.number:
