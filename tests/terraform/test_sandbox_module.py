@@ -111,7 +111,7 @@ def test_entries_of_proxmoxs_give_its_facts_and_a_stray_key_a_warning(
                 "started": False,
             },
             "hass": {"host": 1, "template": "none", "managed": False},
-            "nas": {"template": "none", "managed": False, "vm_id": 100},
+            "nas": {"template": "none", "managed": False, "vm_id": 100, "data_disks": None},
             "old": {"number": 9, "rack": "top"},
         }
     )

@@ -21,14 +21,18 @@ locals {
 
   passed_over = [
     "template_node", "node", "vm_id", "tags", "protection", "on_boot", "startup",
-    "sockets", "cpu_type", "balloon", "swap", "disk_slot", "disk_options", "storage",
+    "sockets", "cpu_type", "balloon", "swap", "disk_slot", "disk_options", "storage", "scsihw_unset",
     "network", "gateway", "bridge", "vlan", "mac", "dhcp", "nic_options", "nics",
     "firmware", "efi_disk", "machine", "tpm", "pci", "usb",
     "iso", "image", "os", "agent", "nesting", "unprivileged",
   ]
   known_keys = concat(keys(local.defaults), local.passed_over)
 
-  given = { for name, vm in var.vms : name => merge(local.defaults, vm) }
+  given = {
+    for name, vm in var.vms : name => merge(local.defaults, vm, {
+      for key in ["groups", "aliases", "vars", "data_disks"] : key => local.defaults[key] if try(vm[key] == null, false)
+    })
+  }
 
   # Bad input becomes null or empty here, so that the user sees a rule below instead of a function's error.
   vms = {

@@ -7,7 +7,7 @@ DOCUMENTATION = """
 module: data_disks_mounts
 short_description: Format a VM's data disks once, mount them, and grow their file systems
 description:
-  - Private to the data_disks role, whose argument specs describe the options.
+  - Private to the data_disks role, whose defaults describe the options.
   - Looks at every disk before it changes any.
 """
 
