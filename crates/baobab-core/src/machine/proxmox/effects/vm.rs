@@ -47,7 +47,7 @@ pub fn judge(change: &mut Change<'_>) {
     if gets_another_controller(after) {
         change.block(
             "the provider would give it another SCSI controller and restart it, since Proxmox names none for it".into(),
-            "first name the one that it has, on its node: `qm set ID --scsihw lsi`",
+            "first name the one that it has, on its node, with `qm set ID --scsihw lsi`; then drop any scsihw_unset from its entry",
         );
     }
     detached_disks(change);
