@@ -48,6 +48,11 @@ impl Host {
         ["vm_id", "vmid"].iter().find_map(|key| self.fact(key))
     }
 
+    /// Whether it is a guest of its environment's, and not only listed there to give it a name.
+    pub fn is_own_guest(&self) -> bool {
+        self.managed || self.fact("type").is_some_and(|kind| kind == "vm" || kind == "lxc")
+    }
+
     pub fn node(&self) -> Option<String> {
         ["node", "node_name"].iter().find_map(|key| self.fact(key))
     }

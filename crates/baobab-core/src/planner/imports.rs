@@ -21,8 +21,7 @@ pub fn held_by(session: &Session<'_>, env: &Environment) -> BTreeMap<String, Hol
     let holder = |host: &str| Holder { env: env.name.to_string(), host: host.into() };
     let mut held = BTreeMap::new();
     if let Some(written) = session.written_for(env) {
-        // One that is only listed, to give it a name, is no machine of that environment's.
-        let machines = written.fleet.iter().filter(|(_, host)| host.managed || host.vm.contains_key("type"));
+        let machines = written.fleet.iter().filter(|(_, host)| host.is_own_guest());
         held.extend(machines.filter_map(|(name, host)| Some((host.vm_id()?, holder(name)))));
     }
     for map in env.stacks.iter().filter_map(|stack| GuestMap::of(env, stack)) {

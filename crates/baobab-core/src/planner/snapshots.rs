@@ -30,7 +30,7 @@ fn stamp() -> String {
 }
 
 impl<'a> Targets<'a> {
-    /// The named hosts, or all that are managed.
+    /// The named hosts, or all of the environment's own guests.
     pub async fn find(session: &'a Session<'a>, named: &[String]) -> Result<Self> {
         let env = &session.env;
         let mut fleet = match env.generate {
@@ -44,7 +44,9 @@ impl<'a> Targets<'a> {
         let crossed = joins.iter().filter(|join| join.guest != join.host && fleet.contains_key(join.guest.as_str()));
         let crossed = crossed.map(|join| problem(format!("{} is joined to the guest of {}", join.host, join.guest)));
         fail_on(crossed.map(|crossed| crossed.hint("correct hosts.guests")).collect())?;
-        fleet.retain(|name, host| if named.is_empty() { host.managed } else { named.contains(&name.to_string()) });
+        fleet.retain(
+            |name, host| if named.is_empty() { host.is_own_guest() } else { named.contains(&name.to_string()) },
+        );
         let targets = Self::among(session, fleet, |_| env.generate || !named.is_empty()).await?;
         if targets.guests.is_empty() {
             let none = problem(format!("{} has no machines", env.name));

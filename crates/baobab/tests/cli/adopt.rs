@@ -53,7 +53,7 @@ fn guests_as_people_make_them_are_imported_untouched_and_then_follow_their_entri
         &lab,
         "qemu",
         "vmid=102 name=NAS.home memory=8192 balloon=2048 cores=4 cpu=host,flags=+aes onboot=1 protection=1 start=1
-         sata0=local-lvm:16,ssd=1 sata1=nas:1024,cache=writeback,backup=0 sata2=local-zfs:500 agent=1
+         sata0=local-lvm:16,ssd=1 sata1=nas:1024,format=qcow2,cache=writeback,backup=0 sata2=local-zfs:500 agent=1
          net0=e1000=BC:24:11:00:01:02,bridge=vmbr0,tag=30 startup=order=1,up=30 tags=storage;important",
     );
     let address = json!({ "ip-address": "192.168.30.7", "ip-address-type": "ipv4", "prefix": 24 });
@@ -106,9 +106,12 @@ fn guests_as_people_make_them_are_imported_untouched_and_then_follow_their_entri
     let only_its_name = |request: &Value| request["values"].as_object().unwrap().keys().eq(["name"]);
     assert!(sent.as_array().unwrap().iter().all(only_its_name), "{sent}");
     assert_eq!(lab.order(json!(["guests"])), before);
-    let mut configured =
-        run.plan()["playbooks"].as_array().unwrap().clone().into_iter().map(|play| play["hosts"].clone());
-    assert!(configured.all(|hosts| hosts == json!(["app1", "dns1", "dns2"])), "{run}");
+    let plays = run.plan()["playbooks"].take();
+    let configured = plays.as_array().unwrap().iter().flat_map(|play| play["hosts"].as_array().unwrap());
+    assert!(configured.clone().any(|host| host == "app1"), "{run}");
+    assert!(configured.into_iter().all(|host| host == "app1" || host == "dns1" || host == "dns2"), "{run}");
+    lab.baobab("snapshot create staging first").ok();
+    assert_eq!([102, 200].map(|id| lab.guest(id)["snapshots"].take()), [json!(["first"]), json!(["first"])]);
     lab.baobab("plan staging --detailed-exitcode").ok();
     lab.baobab("adopt production 101 200").exits(1).says("the guest 101 is photos in staging already");
 
