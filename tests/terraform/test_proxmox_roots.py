@@ -15,7 +15,7 @@ def use_released(lab: Lab) -> None:
     shutil.rmtree(lab.dir / "terraform/modules")
     for file in (lab.dir / "terraform").rglob("*.tf"):
         file.unlink()
-    command = ["git", "apply", "--include=terraform/*.tf", FIRST_RELEASE]
+    command = ["git", "apply", "--include=terraform/*.tf", str(FIRST_RELEASE)]
     outside = lab.env | {"GIT_CEILING_DIRECTORIES": str(lab.dir.parent)}
     subprocess.run(command, cwd=lab.dir, env=outside, check=True)
 

@@ -46,12 +46,7 @@ trait Driver {
 
     async fn delete_snapshot(&self, guest: &Guest, name: &str) -> Result<()>;
 
-    async fn rollback(&self, guest: &Guest, name: &str) -> Result<()>;
-
-    /// A platform on which every host runs has no use for this.
-    async fn rollback_and_leave_off(&self, guest: &Guest, name: &str) -> Result<()> {
-        self.rollback(guest, name).await
-    }
+    async fn rollback(&self, guest: &Guest, name: &str, starts: bool) -> Result<()>;
 
     fn adoption(&self, guest: &Guest, sibling: Option<&str>) -> Vec<String>;
 
@@ -146,10 +141,7 @@ impl<'a> Platform<'a> {
 
     /// Leaves the guest running, unless its entry keeps it off.
     pub async fn rollback(&self, permit: &Permit<'_, Rollback>, host: &str) -> Result<()> {
-        match permit.stay_off.contains(host) {
-            true => self.0.rollback_and_leave_off(&permit.guests[host], &permit.name).await,
-            false => self.0.rollback(&permit.guests[host], &permit.name).await,
-        }
+        self.0.rollback(&permit.guests[host], &permit.name, !permit.stay_off.contains(host)).await
     }
 
     /// How to bring a stray under Terraform, or be rid of it. `sibling` is the address of a managed machine.

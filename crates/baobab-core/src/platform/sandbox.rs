@@ -138,7 +138,8 @@ impl Driver for Sandbox<'_> {
         self.remove_copies(guest, name).await
     }
 
-    async fn rollback(&self, guest: &Guest, name: &str) -> Result<()> {
+    /// A sandbox host always runs, whatever its entry says.
+    async fn rollback(&self, guest: &Guest, name: &str, _starts: bool) -> Result<()> {
         let container = self.listing(&["container", "inspect", &guest.id]).await?.pop().unwrap_or_default();
         let mut words: Vec<String> = serde_json::from_value(container["Config"]["CreateCommand"].clone())?;
         let verb = words.iter().position(|word| word == "create" || word == "run");

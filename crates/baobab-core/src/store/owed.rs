@@ -123,9 +123,8 @@ pub fn settle(journal: &mut Journal, stack: &str, witnesses: &Witnesses<'_>) -> 
             }
             // Whether or not it came about: a bootstrap can lock people out of a machine that they already run.
             IntentKind::Import => {
-                if journal.machine_imported(host) {
-                    void.push(host.clone());
-                }
+                let is_void = journal.machine_imported(host);
+                void.extend(is_void.then(|| host.clone()));
             }
             IntentKind::Delete if !witnesses.lines.whole => drop(journal.touched.insert(host.clone())),
             IntentKind::Update | IntentKind::RenewKeys if witnesses.may_have_begun(intent) => {

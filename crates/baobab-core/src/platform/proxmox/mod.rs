@@ -43,10 +43,6 @@ fn path(guest: &Guest, rest: &str) -> String {
     format!("/nodes/{}/{}/{}{rest}", escaped(&guest.node), guest.kind, guest.id)
 }
 
-fn rollback_path(guest: &Guest, snapshot: &str) -> String {
-    path(guest, &format!("/snapshot/{}/rollback", escaped(snapshot)))
-}
-
 /// From an entry of the cluster's list.
 fn guest_of(entry: &Value) -> Guest {
     let text = |key: &str| entry[key].as_str().unwrap_or_default().to_string();
@@ -131,12 +127,9 @@ impl Driver for Proxmox<'_> {
         self.api.task("DELETE", &guest.node, &path(guest, &format!("/snapshot/{}", escaped(name))), &[]).await
     }
 
-    async fn rollback(&self, guest: &Guest, name: &str) -> Result<()> {
-        self.api.task("POST", &guest.node, &rollback_path(guest, name), &[("start", "1")]).await
-    }
-
-    async fn rollback_and_leave_off(&self, guest: &Guest, name: &str) -> Result<()> {
-        self.api.task("POST", &guest.node, &rollback_path(guest, name), &[]).await
+    async fn rollback(&self, guest: &Guest, name: &str, starts: bool) -> Result<()> {
+        let rollback = path(guest, &format!("/snapshot/{}/rollback", escaped(name)));
+        self.api.task("POST", &guest.node, &rollback, if starts { &[("start", "1")] } else { &[] }).await
     }
 
     fn adoption(&self, guest: &Guest, sibling: Option<&str>) -> Vec<String> {
