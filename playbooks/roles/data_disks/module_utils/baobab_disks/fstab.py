@@ -12,8 +12,9 @@ from .host import unescape
 
 FILE = Path("/etc/fstab")
 MARK = "x-baobab.slot="
-# With nofail alone, services could start before the disk is there.
-OPTIONS = "defaults,nofail,x-systemd.device-timeout=30s,x-systemd.before=local-fs.target"
+# With nofail alone, services could start before the disk is there. A wait shorter than systemd's
+# 90 seconds would miss the disk in a slow boot.
+OPTIONS = "defaults,nofail,x-systemd.before=local-fs.target"
 
 
 @dataclass(frozen=True)
