@@ -13,6 +13,14 @@ REPO = Path(__file__).resolve().parents[2]
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIEZpcnN0 first"
 
 
+def write_first_release(folder: Path) -> None:
+    """The .tf files that the first `init` wrote."""
+    patch = REPO / "crates/baobab-core/releases/1.patch"
+    outside = {"PATH": os.environ["PATH"], "GIT_CEILING_DIRECTORIES": str(folder.parent)}
+    command = ["git", "apply", "--include=terraform/*.tf", str(patch)]
+    subprocess.run(command, cwd=folder, env=outside, check=True)
+
+
 class Root:
     def __init__(self, lab: "Lab", path: str) -> None:
         self.lab = lab

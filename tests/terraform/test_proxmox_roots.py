@@ -1,13 +1,11 @@
 """The shipped roots and the proxmox_vm module."""
 
 import shutil
-import subprocess
 import zipfile
 
-from .proxmox_lab import REPO, Lab, Root
+from .proxmox_lab import REPO, Lab, Root, write_first_release
 
 APP1 = "disk = 20 }"
-FIRST_RELEASE = REPO / "crates/baobab-core/releases/1.patch"
 
 
 def use_released(lab: Lab) -> None:
@@ -15,9 +13,7 @@ def use_released(lab: Lab) -> None:
     shutil.rmtree(lab.dir / "terraform/modules")
     for file in (lab.dir / "terraform").rglob("*.tf"):
         file.unlink()
-    command = ["git", "apply", "--include=terraform/*.tf", str(FIRST_RELEASE)]
-    outside = lab.env | {"GIT_CEILING_DIRECTORIES": str(lab.dir.parent)}
-    subprocess.run(command, cwd=lab.dir, env=outside, check=True)
+    write_first_release(lab.dir)
 
 
 def use_todays_templates(templates: Root) -> None:

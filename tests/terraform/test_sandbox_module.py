@@ -9,10 +9,9 @@ from typing import Any
 
 import pytest
 
-from .proxmox_lab import REPO
+from .proxmox_lab import REPO, write_first_release
 
 MODULES = REPO / "terraform/modules"
-RELEASED = Path(__file__).parent / "released/modules/sandbox_host"
 ROOT = """
 module "hosts" {
   source         = "./module"
@@ -159,7 +158,8 @@ def test_each_bad_entry_is_named(tmp_path: Path, binary: str) -> None:
 def test_hosts_of_the_released_module_stay_whatever_befalls_their_disks(
     tmp_path: Path, binary: str
 ) -> None:
-    sandbox = Sandbox(tmp_path, binary, RELEASED)
+    write_first_release(tmp_path)
+    sandbox = Sandbox(tmp_path, binary, tmp_path / "terraform/modules/sandbox_host")
     vms: Any = {"app": {"number": 21, "generation": 2}, "db": {"number": 31, "groups": ["db"]}}
     sandbox.apply(vms)
     sandbox.take(MODULES / "sandbox_host")

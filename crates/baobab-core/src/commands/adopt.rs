@@ -10,7 +10,7 @@ use crate::names;
 use crate::planner::imports::{self, Holder};
 use crate::platform::Platform;
 use crate::session::Session;
-use crate::terraform::{GuestMap, Trial};
+use crate::terraform::{GuestMap, Source, Trial};
 
 pub async fn adopt(session: &Session<'_>, ids: &[String]) -> Result<()> {
     let (env, reporter) = (&session.env, session.reporter);
@@ -43,6 +43,11 @@ pub async fn adopt(session: &Session<'_>, ids: &[String]) -> Result<()> {
 
 fn guest_map<'s>(session: &'s Session<'_>) -> Result<(&'s Stack, GuestMap)> {
     let env = &session.env;
+    // Such a file may hold entries, whose names must not be given out again.
+    if let Some(file) = env.stacks.iter().flat_map(|stack| Source::of_folder(&stack.dir).unread).next() {
+        let unread = problem(format!("can't read {}", env.lab.show(&file)));
+        return Err(unread.hint(format!("`baobab validate {}` says what is wrong with it", env.name)).into());
+    }
     let Some((stack, map)) = env.stacks.iter().find_map(|stack| Some((stack, GuestMap::of(env, stack)?))) else {
         let foreign =
             problem(format!("no root of {} calls baobab's module proxmox_vm, whose entries these are", env.name));

@@ -179,6 +179,7 @@ fn a_guest_that_no_entry_fits_gets_none_and_the_others_get_theirs() {
 
     lab.baobab("adopt sandbox 101").exits(1).says("sandbox is not on Proxmox");
     lab.remove("terraform/modules/proxmox_vm/plain_vms.tf").baobab("adopt staging 101").exits(1).says("baobab upgrade");
+    lab.append(MAIN_TF, "locals {").baobab("adopt staging 101").exits(1).says(&format!("can't read {MAIN_TF}"));
 }
 
 #[test]
