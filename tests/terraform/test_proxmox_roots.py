@@ -14,6 +14,9 @@ def use_released(lab: Lab) -> None:
     for file in (lab.dir / "terraform").rglob("*.tf"):
         file.unlink()
     write_first_release(lab.dir)
+    # That release knew no containers, so its owner asks for no template of one.
+    tfvars = lab.dir / "terraform/templates/terraform.tfvars"
+    tfvars.write_text(tfvars.read_text().partition("container_templates = {")[0])
 
 
 def use_todays_templates(templates: Root) -> None:
