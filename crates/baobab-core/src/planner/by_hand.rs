@@ -58,7 +58,7 @@ async fn examine(stacks: &mut Stacks<'_>, typed: &Arguments, scope: &Scope, step
     // Before an `init`, Terraform's data folder may know another backend, or none.
     let state = if typed.wants_init() { root.state().await } else { root.state_at(&root.backend).await };
     match state {
-        Ok(state) => stacks.run_mut(&step.stack).saw(state),
+        Ok(state) => stacks.run_mut(&step.stack).saw_with_text(state),
         Err(error) if step.mends => drop(error.unless_interrupted()?),
         Err(error) => return Err(error),
     }

@@ -87,7 +87,7 @@ pub(super) async fn make_fit(stacks: &mut Stacks<'_>, evidence: &Evidence) -> Re
         let may_be_unwritable = run.state().is_some_and(|state| run.root.may_be_unwritable(state));
         if may_be_unwritable || ownership::needs_own_lineage(evidence, facts) {
             let state = run.root.start_lineage().await?;
-            run.saw(state);
+            run.saw_with_text(state);
         }
     }
     Ok(())

@@ -93,7 +93,13 @@ impl<'a> StackRun<'a> {
         self.changes().map(|changes| &changes.outputs).or(stored).unwrap_or(&NO_OUTPUTS)
     }
 
+    /// Lets go of its text, the largest thing that a run would hold. An apply reads the state again.
     pub fn saw(&mut self, state: State) {
+        self.saw_with_text(State { text: String::new(), ..state });
+    }
+
+    /// For a command that keeps a copy of this very reading.
+    pub fn saw_with_text(&mut self, state: State) {
         self.state = Some(state);
     }
 

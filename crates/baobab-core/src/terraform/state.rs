@@ -182,6 +182,7 @@ impl Root<'_> {
         if state.is_empty() {
             return Ok(());
         }
+        assert!(!state.text.is_empty(), "a copy is made from a state that has its text");
         let text = match (self.encrypts(), self.backend.local_file(&self.env.lab)) {
             (false, _) => state.text.clone(),
             (true, Some(file)) => fs_err::read_to_string(file)?,
