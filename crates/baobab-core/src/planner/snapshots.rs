@@ -25,10 +25,6 @@ pub struct Targets<'a> {
     fleet: Fleet,
 }
 
-fn stamp() -> String {
-    jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string()
-}
-
 impl<'a> Targets<'a> {
     /// The named hosts, or all of the environment's own guests.
     pub async fn find(session: &'a Session<'a>, named: &[String]) -> Result<Self> {
@@ -112,13 +108,25 @@ impl<'a> Targets<'a> {
         Ok(())
     }
 
-    async fn to_take(&self, name: String, automatic: bool) -> Result<TakeSnapshot> {
-        let having = self.having(&name).await?;
+    async fn to_take(&self, name: &str) -> Result<TakeSnapshot> {
+        let having = self.having(name).await?;
         if !having.is_empty() {
             let taken = problem(format!("there is already a snapshot {name} of {}", names::list(having)));
             return Err(taken.hint("choose another name").into());
         }
-        Ok(TakeSnapshot { name, guests: self.guests.clone(), automatic })
+        Ok(TakeSnapshot { name: name.into(), guests: self.guests.clone(), automatic: false })
+    }
+
+    /// Named by the time, or by the next second that is free, so that the names keep their order.
+    async fn to_take_by_time(&self, prefix: &str) -> Result<TakeSnapshot> {
+        let mut time = jiff::Timestamp::now();
+        loop {
+            let name = format!("{prefix}{}", time.strftime("%Y%m%d-%H%M%S"));
+            if self.having(&name).await?.is_empty() {
+                return Ok(TakeSnapshot { name, guests: self.guests.clone(), automatic: prefix == AUTOMATIC });
+            }
+            time += std::time::Duration::from_secs(1);
+        }
     }
 
     async fn plan(&self, stacks: &Stacks<'_>, step: Step) -> Result<Plan> {
@@ -187,10 +195,9 @@ fn bears_name(guest: &Guest, name: &str, host: &Host) -> bool {
     own.any(|own| own.eq_ignore_ascii_case(&guest.name))
 }
 
-pub async fn create(stacks: &Stacks<'_>, name: Option<&str>, hosts: &[String]) -> Result<Plan> {
-    let name = name.map_or_else(|| format!("baobab-{}", stamp()), String::from);
+fn check_name(name: &str) -> Result<()> {
     let is_proper =
-        names::is_word(&name) && (2..=40).contains(&name.len()) && name.starts_with(|c: char| c.is_ascii_alphabetic());
+        names::is_word(name) && (2..=40).contains(&name.len()) && name.starts_with(|c: char| c.is_ascii_alphabetic());
     if name == "current" || name.eq_ignore_ascii_case("pending") {
         return Err(problem(format!("{name:?} can't be a snapshot's name"))
             .hint("Proxmox keeps that one for itself")
@@ -200,8 +207,17 @@ pub async fn create(stacks: &Stacks<'_>, name: Option<&str>, hosts: &[String]) -
         let hint = format!("use 2 to 40 letters, digits, - and _, starting with a letter but not with {AUTOMATIC}");
         return Err(problem(format!("{name:?} can't be a snapshot's name")).hint(hint).into());
     }
+    Ok(())
+}
+
+pub async fn create(stacks: &Stacks<'_>, name: Option<&str>, hosts: &[String]) -> Result<Plan> {
+    name.map(check_name).transpose()?;
     let targets = Targets::find(stacks.session, hosts).await?;
-    targets.plan(stacks, Step::Snapshot(targets.to_take(name, false).await?)).await
+    let snapshot = match name {
+        Some(name) => targets.to_take(name).await?,
+        None => targets.to_take_by_time("baobab-").await?,
+    };
+    targets.plan(stacks, Step::Snapshot(snapshot)).await
 }
 
 pub async fn delete(stacks: &Stacks<'_>, name: &str, hosts: &[String]) -> Result<Plan> {
@@ -247,5 +263,5 @@ pub(super) async fn before_up(
         let none = problem("--snapshot can take none: no host that is about to change is a guest of the platform");
         return Err(none.hint("name each host as its guest is called, or leave out --snapshot").refusal());
     }
-    targets.to_take(format!("{AUTOMATIC}{}", stamp()), true).await.map(Some)
+    targets.to_take_by_time(AUTOMATIC).await.map(Some)
 }

@@ -1,5 +1,7 @@
 //! Proxmox's API, over verified TLS: doctor, status, strays and snapshots.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::harness::Run;
@@ -197,6 +199,24 @@ fn up_snapshots_first_prints_the_way_back_and_prunes_only_its_own() {
     let kept = snapshots(&lab, APP1);
     let [by_hand, sixth, seventh] = [1, 6, 7].map(|day| format!("baobab-auto-2020010{day}-000000"));
     assert_eq!(kept, [by_hand, "named".into(), sixth, seventh, taken]);
+}
+
+#[test]
+fn a_name_that_baobab_chooses_is_a_free_one() {
+    let lab = Cluster::quick();
+    lab.make("staging");
+    lab.edit(MAIN_TF, "2048", "4096");
+    for (prefix, command) in [("baobab-", "snapshot create staging"), ("baobab-auto-", "up staging --yes --snapshot")] {
+        let coming = lab.sh("for ahead in $(seq 0 29); do date -u -d \"$ahead seconds\" +%Y%m%d-%H%M%S; done").ok();
+        let taken: BTreeSet<String> = coming.stdout.lines().map(|time| format!("{prefix}{time}")).collect();
+        for name in &taken {
+            lab.order(json!(["add_snapshot", DNS2, name, "Taken by hand", 1]));
+        }
+        lab.baobab(command).ok();
+        let chosen = snapshots(&lab, APP1).pop().unwrap();
+        assert!(chosen.starts_with(prefix) && Some(&chosen) > taken.last(), "{chosen}");
+        assert!(snapshots(&lab, DNS2).contains(&chosen));
+    }
 }
 
 #[test]
