@@ -117,7 +117,9 @@ fn production_gets_only_the_plan_that_an_approver_names_and_its_record_is_pushed
         assert!(lab.read("../summary").ends_with(&planned.stdout));
         planned.stdout.split_whitespace().last().unwrap().to_string()
     };
-    let (outdated, id) = (plan(), plan());
+    let outdated = plan();
+    // Two plans of the same second are one and the same.
+    let id = (0..20).map(|_| plan()).find(|id| *id != outdated).expect("a later plan has another id");
     let approved = Trigger { plan: &id, ..by_alice };
     run(&lab, "apply", Trigger { actor: "bob", ..approved }).exits(1).says("not an approver");
     run(&lab, "apply", Trigger { actor: "ali", ..approved }).exits(1).says("not an approver");
