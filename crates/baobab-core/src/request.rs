@@ -43,6 +43,12 @@ pub enum Command {
     StateUnprotect { env: String },
     Adopt { env: String, ids: Vec<String> },
     Upgrade,
+    BackupCreate { env: String, hosts: Vec<String> },
+    BackupList { env: String, hosts: Vec<String> },
+    BackupDelete { env: String, ids: Vec<String>, hosts: Vec<String> },
+    Restore { env: String, host: String },
+    BundleCreate { file: PathBuf },
+    BundleRestore { file: PathBuf },
 }
 
 /// The flags. Each command reads those that it has, and passes over the rest. Start from `Options::default()`,
@@ -71,6 +77,14 @@ pub struct Options {
     pub plan: Option<PathBuf>,
     /// Where to save the plan.
     pub out: Option<PathBuf>,
+    pub skip_backup: bool,
+    pub keep_data: bool,
+    /// The backup to restore.
+    pub from: Option<String>,
+    /// Who can open a bundle: public keys, or files of them.
+    pub recipients: Vec<String>,
+    /// Files with the keys that open a bundle.
+    pub identities: Vec<PathBuf>,
 }
 
 impl Options {
@@ -128,6 +142,12 @@ impl Command {
             Self::StateUnprotect { env } => ("state unprotect", Some(env)),
             Self::Adopt { env, .. } => ("adopt", Some(env)),
             Self::Upgrade => ("upgrade", None),
+            Self::BackupCreate { env, .. } => ("backup create", Some(env)),
+            Self::BackupList { env, .. } => ("backup list", Some(env)),
+            Self::BackupDelete { env, .. } => ("backup delete", Some(env)),
+            Self::Restore { env, .. } => ("restore", Some(env)),
+            Self::BundleCreate { .. } => ("bundle create", None),
+            Self::BundleRestore { .. } => ("bundle restore", None),
         }
     }
 }

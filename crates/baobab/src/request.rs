@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use baobab_core::{Command, Options};
 
-use crate::args::{Cli, Consent, Environments, Format, Scope, Snapshot, States, Verb};
+use crate::args::{Backup, Bundle, Cli, Consent, Environments, Format, Scope, Snapshot, States, Verb};
 use crate::ui::{Form, View};
 
 pub enum Request {
@@ -42,19 +42,20 @@ impl Cli {
         let mut options = Options::default();
         options.dir = self.dir;
         let command = match self.verb {
-            Verb::Up { env, consent, plan, snapshot, scope } => {
+            Verb::Up { env, consent, plan, snapshot, skip, scope } => {
                 consent.set(&mut options);
                 scope.set(&mut options);
-                (options.plan, options.snapshot) = (plan, snapshot);
+                (options.plan, options.snapshot, options.skip_backup) = (plan, snapshot, skip.skip_backup);
                 Command::Up { env: env.name }
             }
-            Verb::Plan { env, out, check, detailed_exitcode, format: _, scope } => {
+            Verb::Plan { env, out, check, detailed_exitcode, format: _, skip, scope } => {
                 scope.set(&mut options);
+                options.skip_backup = skip.skip_backup;
                 (options.out, options.check, options.detailed_exitcode) = (out, check, detailed_exitcode);
                 Command::Plan { env: env.name }
             }
-            Verb::Destroy { env, confirm, stacks, losses, skip_teardown } => {
-                (options.confirm, options.stacks) = (confirm, stacks);
+            Verb::Destroy { env, confirm, stacks, losses, skip_teardown, skip } => {
+                (options.confirm, options.stacks, options.skip_backup) = (confirm, stacks, skip.skip_backup);
                 (options.allow_destroy, options.skip_teardown) = (losses.allow_destroy, skip_teardown);
                 Command::Destroy { env: env.name }
             }
@@ -79,9 +80,29 @@ impl Cli {
             Verb::Drift(env) => Command::Drift { env: env.name },
             Verb::Runs { id } => Command::Runs { id },
             Verb::Graph(env) => Command::Graph { env: env.name },
-            Verb::Rebuild { env, hosts, consent } => {
+            Verb::Rebuild { env, hosts, keep_data, consent, skip } => {
                 consent.set(&mut options);
+                (options.keep_data, options.skip_backup) = (keep_data, skip.skip_backup);
                 Command::Rebuild { env: env.name, hosts }
+            }
+            Verb::Backup(Backup::Create { env, hosts }) => Command::BackupCreate { env: env.name, hosts: hosts.names },
+            Verb::Backup(Backup::List { env, hosts }) => Command::BackupList { env: env.name, hosts: hosts.names },
+            Verb::Backup(Backup::Delete { env, ids, hosts, yes, allow_destroy }) => {
+                (options.yes, options.allow_destroy) = (yes, allow_destroy);
+                Command::BackupDelete { env: env.name, ids, hosts: hosts.names }
+            }
+            Verb::Restore { env, host, from, consent, skip } => {
+                consent.set(&mut options);
+                (options.from, options.skip_backup) = (from, skip.skip_backup);
+                Command::Restore { env: env.name, host }
+            }
+            Verb::Bundle(Bundle::Create { file, recipients }) => {
+                options.recipients = recipients;
+                Command::BundleCreate { file }
+            }
+            Verb::Bundle(Bundle::Restore { file, identities, check }) => {
+                (options.identities, options.check) = (identities, check);
+                Command::BundleRestore { file }
             }
             Verb::Snapshot(Snapshot::Create { env, name, hosts }) => {
                 Command::SnapshotCreate { env: env.name, name, hosts: hosts.names }
@@ -93,8 +114,8 @@ impl Cli {
                 options.yes = yes;
                 Command::SnapshotDelete { env: env.name, name, hosts: hosts.names }
             }
-            Verb::Rollback { env, name, hosts, yes, allow_destroy } => {
-                (options.yes, options.allow_destroy) = (yes, allow_destroy);
+            Verb::Rollback { env, name, hosts, yes, allow_destroy, skip } => {
+                (options.yes, options.allow_destroy, options.skip_backup) = (yes, allow_destroy, skip.skip_backup);
                 Command::Rollback { env: env.name, name, hosts: hosts.names }
             }
             Verb::Init { folder } => Command::Init { dir: folder },

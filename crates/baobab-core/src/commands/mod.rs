@@ -1,6 +1,7 @@
 //! One file a verb, each reading its own flags. This one starts a command and finishes it, whatever its result.
 
 mod adopt;
+mod bundle;
 mod deploy;
 mod destroy;
 mod doctor;
@@ -74,6 +75,8 @@ async fn dispatch(command: &Command, options: &Options, reporter: &Reporter<'_>)
         Command::Graph { env } => graph::graph(&lab()?, env, reporter).await?,
         Command::Ssh { env, host, words } => ssh::ssh(&look(env)?, host, words).await?,
         Command::SnapshotList { env, hosts } => snapshot::list(&look(env)?, hosts).await?,
+        Command::BundleCreate { file } => bundle::create(&lab()?, file, options, reporter).await?,
+        Command::BundleRestore { file } => bundle::restore(&lab()?, file, options, reporter).await?,
         Command::StateList => state::list(&lab()?, reporter)?,
         Command::StateForget { env } => under_lock(command, state::on_record(&lab()?, env)?, options, reporter).await?,
         _ => {

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::layers::Layers;
 use super::scalars::{Flag, Text, Texts};
 use super::settings::{self, PlatformKind, SecretSource, Settings};
-use super::{ExtraVars, InventoryOutput, Lab, Stack, stacks, strays};
+use super::{Backups, ExtraVars, InventoryOutput, Lab, Stack, stacks, strays};
 use crate::dns::{self, Dns, Record};
 use crate::error::{Result, fail_on, problem};
 use crate::event::Problem;
@@ -43,6 +43,7 @@ pub struct Environment {
     pub watch: Vec<PathBuf>,
     pub playbooks: BTreeMap<Stage, Vec<PathBuf>>,
     pub dns: Option<Dns>,
+    pub backup: Backups,
     pub hooks: BTreeMap<Hook, Vec<Vec<String>>>,
     pub layers: Layers,
 }
@@ -154,6 +155,7 @@ impl Environment {
         let extra_vars = ansible.extra_vars.unwrap_or_default().0;
         let dns = settings.dns.and_then(|dns| resolve_dns(&mut r, dns));
         let hooks = hooks(&mut r, settings.hooks.unwrap_or_default());
+        let backup = Backups::resolve(&mut r, settings.backup.unwrap_or_default(), platform.kind);
         fail_on(std::mem::take(&mut r.problems))?;
         Ok(Self {
             protected: flag(settings.protected, false),
@@ -182,6 +184,7 @@ impl Environment {
             watch: ansible.watch.unwrap_or_default().0.iter().map(|path| r.path(path)).collect(),
             playbooks: playbooks(&r, settings.playbooks.unwrap_or_default()),
             dns,
+            backup,
             hooks,
             lab: lab.clone(),
             name: name.clone(),

@@ -1,6 +1,7 @@
 //! Settings files become one resolved [`Environment`].
 
 mod ansible;
+mod backups;
 mod environment;
 pub mod gaps;
 mod lab;
@@ -12,6 +13,7 @@ mod strays;
 pub mod units;
 
 pub use ansible::{ExtraVars, InventoryOutput};
+pub use backups::Backups;
 pub use environment::{Environment, Hook, Stage};
 pub use lab::{Lab, Others};
 pub use settings::{PlatformKind, SecretSource, schema};

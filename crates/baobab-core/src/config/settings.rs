@@ -45,6 +45,7 @@ sections! {
         pub ansible: Option<Ansible>,
         pub playbooks: Option<Playbooks>,
         pub dns: Option<Dns>,
+        pub backup: Option<Backup>,
         pub hooks: Option<Hooks>,
     }
 
@@ -161,6 +162,15 @@ sections! {
         /// Seconds for which records may be cached. Default: 300.
         pub ttl: Option<u32>,
         pub records: Option<Vec<Record>>,
+    }
+
+    pub struct Backup {
+        /// Where backups go: a storage of Proxmox's, or any word in the sandbox.
+        pub storage: Option<Text>,
+        /// Back up a machine before it or one of its disks is lost. Default: true.
+        pub before_loss: Option<Flag>,
+        /// A newest backup that is older is a finding of doctor and drift, as 36h or 8d.
+        pub max_age: Option<Text>,
     }
 
     /// Commands, each a list of words, run without a shell in the lab's root.

@@ -10,8 +10,10 @@ macro_rules! examples {
     ($($line:literal),+ $(,)?) => { concat!("Examples:", $("\n  ", $line),+) };
 }
 
+mod data;
 mod nested;
 
+pub use data::{Backup, Bundle, SkipBackup};
 pub use nested::{Environments, Snapshot, States};
 
 /// Takes a homelab from a map of VMs to configured hosts with working DNS
@@ -64,6 +66,8 @@ pub enum Verb {
         #[arg(long)]
         snapshot: bool,
         #[command(flatten)]
+        skip: SkipBackup,
+        #[command(flatten)]
         scope: Scope,
     },
     /// Show what `up` would do, and change nothing
@@ -89,6 +93,8 @@ pub enum Verb {
         #[arg(long, value_enum, default_value_t)]
         format: Format,
         #[command(flatten)]
+        skip: SkipBackup,
+        #[command(flatten)]
         scope: Scope,
     },
     /// Run the teardown playbook, then destroy the stacks in reverse order
@@ -113,6 +119,8 @@ pub enum Verb {
         /// Leave out the teardown playbook
         #[arg(long)]
         skip_teardown: bool,
+        #[command(flatten)]
+        skip: SkipBackup,
     },
     /// Write the inventory and the zones from the current state
     #[command(after_help = examples!("baobab inventory staging"))]
@@ -159,7 +167,7 @@ pub enum Verb {
     },
     /// Run Terraform alone, with the environment's state, variables and secrets
     ///
-    /// Holds the environment's lock, and exits with Terraform's code.
+    /// Holds the environment's lock, takes no backup, and exits with Terraform's code.
     #[command(after_help = examples!(
         "baobab tf staging -- state list",
         "baobab tf staging --stack data -- output -json",
@@ -228,6 +236,7 @@ pub enum Verb {
     /// Replace hosts' machines and configure them anew, one at a time
     #[command(after_help = examples!(
         "baobab rebuild staging app1",
+        "baobab rebuild staging db1 --keep-data   # a new system, the same data disks",
         "baobab rebuild staging dns1 dns2 --yes \\",
         "  --allow-destroy dns1 --allow-destroy dns2",
     ))]
@@ -237,9 +246,43 @@ pub enum Verb {
         /// The hosts, in the order to rebuild them
         #[arg(value_name = "HOST", required = true, add = hosts())]
         hosts: Vec<String>,
+        /// Renew only the system disk, and keep the data disks with their files
+        #[arg(long)]
+        keep_data: bool,
         #[command(flatten)]
         consent: Consent,
+        #[command(flatten)]
+        skip: SkipBackup,
     },
+    /// Create, list and delete backups
+    ///
+    /// A backup outlives its machine. With backup.storage set, baobab also takes one before every loss.
+    #[command(subcommand, after_help = examples!("baobab backup create production", "baobab backup list production"))]
+    Backup(Backup),
+    /// Bring a host back from a backup, also one that was destroyed or has vanished
+    ///
+    /// First backs up what it overwrites. After a failure or an interruption, the same command finishes the job.
+    #[command(after_help = examples!(
+        "baobab restore production db1",
+        "baobab restore production db1 --from ID --yes --allow-destroy db1",
+    ))]
+    Restore {
+        #[command(flatten)]
+        env: Env,
+        /// The host; it needs its entry in Terraform's files
+        #[arg(add = hosts())]
+        host: String,
+        /// A backup's id, from `backup list`; default: the host's newest
+        #[arg(long, value_name = "ID")]
+        from: Option<String>,
+        #[command(flatten)]
+        consent: Consent,
+        #[command(flatten)]
+        skip: SkipBackup,
+    },
+    /// Move a lab to another machine: states, variables, keys and pins, in one encrypted file
+    #[command(subcommand, after_help = examples!("baobab bundle create ~/lab.age", "baobab bundle restore ~/lab.age"))]
+    Bundle(Bundle),
     /// Create, list and delete snapshots
     ///
     /// A snapshot dies with its machine, so it is no guard against a replacement.
@@ -266,6 +309,8 @@ pub enum Verb {
         /// Let this host lose what it has written since; may be repeated
         #[arg(long, value_name = "HOST", add = hosts())]
         allow_destroy: Vec<String>,
+        #[command(flatten)]
+        skip: SkipBackup,
     },
     /// Write a new lab, or propose settings for an existing repository
     #[command(after_help = examples!(

@@ -1,0 +1,1 @@
+//! A lab moves to another machine.
