@@ -1,5 +1,6 @@
 """What the layer's answers are made of."""
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,10 @@ class Call:
     def vm(self) -> Any:
         return self.pve.find(self.values["node"], self.values["vmid"])
 
+    @property
+    def container(self) -> Any:
+        return self.pve.find_container(self.values["node"], self.values["vmid"])
+
     def require(self, path: str, *privileges: str) -> None:
         for privilege in privileges:
             self.pve.require(self.user, path, privilege)
@@ -36,6 +41,8 @@ class Call:
         return await self.pve.task(self.values["node"], kind, subject, self.user, body)
 
 
+# Adds a line to a task's log.
+Log = Callable[[str], None]
 Answer = Callable[[Call], Awaitable[Any]]
 ANSWERS: dict[tuple[str, str], Answer] = {}
 VM = "/nodes/{node}/qemu/{vmid}"
@@ -54,6 +61,24 @@ def refusal(message: str) -> Exception:
     """Proxmox reports nearly every failure as a 500."""
     error: Exception = PveError(500, message)
     return error
+
+
+def invalid(parameter: str, why: str) -> Exception:
+    error: Exception = PveError(400, "Parameter verification failed.", {parameter: why})
+    return error
+
+
+def in_a_task(error: Any) -> str:
+    """How a task words a failure: with its status, where that is not the usual one."""
+    return str(error.message) if error.status == 500 else f"{error.status} {error.message}"
+
+
+def is_on(value: Any) -> bool:
+    return str(value).lower() in ("1", "true", "yes", "on")
+
+
+def listed(text: Any) -> list[str]:
+    return re.findall(r"[^;, ]+", str(text))
 
 
 def properties(text: Any) -> tuple[str, dict[str, str]]:

@@ -3,22 +3,30 @@
 Only this file uses fakepve's private methods, so a new version of it needs a look here alone.
 """
 
+import asyncio
 import json
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
-from fakepve import FakePve, PveError, TaskError, shapes
+from fakepve import FakePve, PveError, TaskError, schema, shapes
 from fakepve.server import API, USER, params
 
-from . import access, config, datacenter, lxc, moves, volumes  # noqa: F401 (they register answers)
-from .calls import ANSWERS, Call
+# Importing them registers their answers.
+from . import access, archives, datacenter, lxc, mounts, moves, outages, volumes  # noqa: F401
+from .calls import ANSWERS, Call, Log, in_a_task
+from .contents import Contents
 from .guests import Guests
 
 TOKEN = "baobab@pve!lab=6d61726b-6572-4000-8000-0000000000aa"
 ADMIN_TOKEN = "root@pam!admin=6d61726b-6572-4000-8000-0000000000ad"
 # What a person has put on `local`, by content type.
 FILES = {"iso": "installer.iso", "vztmpl": "debian-13-standard_13.1-2_amd64.tar.zst"}
+
+VOLUME_PATH = re.compile(r"/nodes/([^/]+)/storage/([^/]+)/content/(.+?)/?$")
+# These write nothing to the cluster's own file system, or only once their task runs.
+WITHOUT_QUORUM = re.compile(r"/nodes/\{node\}/(vzdump|storage/.*)|.*/agent/.*")
 
 
 def storages() -> dict[str, dict[str, Any]]:
@@ -27,7 +35,8 @@ def storages() -> dict[str, dict[str, Any]]:
         "local": {"type": "dir", "content": "iso,vztmpl,backup,import", "path": "/var/lib/vz"},
         "local-lvm": {"type": "lvmthin", "content": disks, "vgname": "pve", "thinpool": "data"},
         "local-zfs": {"type": "zfspool", "content": disks, "pool": "rpool/data"},
-        "nas": {"type": "nfs", "content": disks, "shared": 1, "path": "/mnt/pve/nas"},
+        "nas": {"type": "nfs", "content": f"{disks},backup", "shared": 1, "path": "/mnt/pve/nas"},
+        "pbs": {"type": "pbs", "content": "backup", "shared": 1, "datastore": "lab"},
     }
     return {name: {"active": 1, "files": set(), **store} for name, store in kinds.items()}
 
@@ -47,6 +56,14 @@ class Cluster(FakePve):  # type: ignore[misc]
         # By name, the zone of each SDN network.
         self.vnets: dict[str, str] = {}
         self.jobs: dict[str, dict[str, Any]] = {}
+        self.contents = Contents()
+        self.backups: list[archives.Backup] = []
+        self.unfinished: list[archives.Backup] = []
+        self.vzdump_turns: dict[str, asyncio.Lock] = {}
+        # The node of each local volume whose guest was moved without it.
+        self.left_on: dict[str, str] = {}
+        # Nodes whose last reports still show after they have died.
+        self.stale: set[str] = set()
         self.replicated: set[int] = set()
         # Guests so new that their node has not reported them yet.
         self.unreported: set[int] = set()
@@ -60,12 +77,23 @@ class Cluster(FakePve):  # type: ignore[misc]
         # By a task's type and its guest: the errors of its next runs.
         self.doomed: dict[tuple[str, str], list[str]] = {}
 
+    @property
+    def guests(self) -> list[Any]:
+        return [*self.vms, *self.cts]
+
     def acl_of(self, user: str) -> dict[str, access.Grant]:
         is_root = user.startswith("root@pam")
         return {"/": access.Grant(set(shapes.PRIVILEGES))} if is_root else self.grants
 
     def allowed(self, user: str, path: str, priv: str) -> bool:
         return priv in access.held(self.acl_of(user), path).privileges
+
+    def active_storage(self, storage: str, node: str) -> Any:
+        return self._active_store(storage, node)
+
+    def storage_for_mounts(self, storage: str, node: str, user: str) -> None:
+        self._check_enabled(storage, node)
+        self._storage_for(storage, user)
 
     def storage_for_disks(self, storage: str, node: str) -> None:
         if "images" not in self._active_store(storage, node)["content"].split(","):
@@ -78,6 +106,32 @@ class Cluster(FakePve):  # type: ignore[misc]
     def _qm_new_drive(self, vmid: int, key: str, value: str, default: str | None) -> Any:
         own = volumes.make_drive(self, vmid, value)
         return (own, []) if own else super()._qm_new_drive(vmid, key, value, default)
+
+    def _qm_rename_volume(self, volid: str) -> Any:
+        new = super()._qm_rename_volume(volid)
+        self.contents.rename(volid, new)
+        return new
+
+    def all_volumes(self) -> set[str]:
+        listed = {f"{name}:{volume}" for name in self.storages for volume in self._volumes(name)}
+        return listed | set(super()._taken_volumes())
+
+    def _taken_volumes(self) -> set[str]:
+        return self.all_volumes()
+
+    def name_for_mount(self, vmid: int, storage: str, promised: set[str]) -> str:
+        return str(self._allocate(vmid, storage, self.all_volumes() | promised))
+
+    def check_container_keys(self, user: str, values: dict[str, Any], keys: dict[str, Any]) -> None:
+        pool, unprivileged = values.get("pool"), values.get("unprivileged")
+        self._check_modify_perm(user, values["vmid"], pool, None, keys, [], unprivileged)
+
+    def drop_container(self, container: Any) -> None:
+        self._drop(container)
+
+    def join_pool(self, pool: str, vmid: int) -> None:
+        self._pool_leave(vmid)
+        self._pool_join(pool, vmid)
 
     def find_container(self, node: str, vmid: int) -> Any:
         return self._find_ct(node, vmid)
@@ -93,6 +147,52 @@ class Cluster(FakePve):  # type: ignore[misc]
     def _config_priv(self, key: str) -> str:
         return access.privilege_for(key)
 
+    def doom(self, kind: str, subject: Any) -> str | None:
+        """The error that a test has ordered for this run of a task."""
+        errors = self.doomed.get((kind, str(subject)))
+        return errors.pop(0) if errors else None
+
+    async def catch_up(self, vmid: int | None = None) -> None:
+        """Brings volumes' contents, and a guest's stand-in, in line with what has happened."""
+        for container in self.cts:
+            mounts.settle(self, container)
+        existing = self.all_volumes()
+        self.contents.settle(existing, self.guests)
+        self.left_on = {v: node for v, node in self.left_on.items() if v in existing}
+        self.contents.take_copies()
+        if self.stand_ins and vmid is not None:
+            await self.stand_ins.follow(vmid, self.guest(vmid))
+
+    async def logged_task(
+        self,
+        node: str,
+        kind: str,
+        subject: Any,
+        user: str,
+        body: Callable[[Log], Awaitable[None]],
+        guest: Any = None,
+    ) -> Any:
+        """A task that writes its own log, and chooses where an ordered failure strikes."""
+        place = len(self.tasklog)
+
+        async def work() -> None:
+            try:
+                await body(self.tasklog[place]["log"].append)
+            except PveError as error:
+                raise TaskError(in_a_task(error)) from error
+            finally:
+                await self.catch_up(guest and guest.vmid)
+
+        return await super().task(node, kind, subject, user, work, vm=guest)
+
+    async def _task_log(self, request: web.Request) -> Any:
+        """With the count of lines beside the data. A limit of 0 is none."""
+        values = self._verify(request, await params(request))
+        lines = [{"n": n, "t": t} for n, t in enumerate(self._get_task(request)["log"], 1)]
+        lines = lines or [{"n": 1, "t": "no content"}]
+        shown = lines[values.get("start", 0) :][: values.get("limit", 50) or None]
+        return web.json_response({"data": shown, "total": len(lines)})
+
     async def task(
         self,
         node: str,
@@ -104,18 +204,21 @@ class Cluster(FakePve):  # type: ignore[misc]
         **kwargs: Any,
     ) -> Any:
         async def work() -> Any:
-            if errors := self.doomed.get((ttype, str(tid))):
+            if error := self.doom(ttype, tid):
                 # Proxmox clears away a guest that it failed to make.
                 if ttype in ("qmclone", "qmcreate"):
                     self.vms.remove(kwargs["vm"])
                 if ttype == "vzcreate":
                     self.cts.remove(kwargs["vm"])
-                raise TaskError(errors.pop(0))
+                raise TaskError(error)
             note = await body()
             if ttype == "vzcreate":
                 lxc.finish(kwargs["vm"], self.creating.pop(tid))
-            if self.stand_ins and str(tid).isdigit():
-                await self.stand_ins.follow(int(tid), self.guest(int(tid)))
+            if ttype in ("qmclone", "vzclone"):
+                self.contents.clone(self.guest(tid), kwargs["vm"])
+            if ttype in ("qmrollback", "vzrollback"):
+                self.contents.roll_back(self.guest(tid))
+            await self.catch_up(int(tid) if str(tid).isdigit() else None)
             return note
 
         return await super().task(node, ttype, tid, user, work, *args, **kwargs)
@@ -128,10 +231,20 @@ class Cluster(FakePve):  # type: ignore[misc]
                 app.router.add_route(route.method, f"{route.resource.canonical}/", route.handler)
         return app
 
+    def resolve(self, request: web.Request, prefix: str) -> Any:
+        """A volume's name may have slashes in it."""
+        if found := VOLUME_PATH.search(request.path):
+            template = archives.CONTENT + "/{volume}"
+            names = dict(zip(("node", "storage", "volume"), found.groups(), strict=True))
+            return schema.Match(template, names, schema.load().paths[template])
+        return super().resolve(request, prefix)
+
     async def answer(self, request: web.Request, match: Any, values: Any, *rest: Any) -> Any:
         """Proxmox takes a repeated `delete` for a list, as the provider sends a container's."""
         if isinstance(values.get("delete"), list):
             values = values | {"delete": ",".join(values["delete"])}
+        if match and request.method != "GET" and not WITHOUT_QUORUM.fullmatch(match.template):
+            self.need_quorum()
         return await super().answer(request, match, values, *rest)
 
     async def _generic(self, request: web.Request) -> Any:
@@ -164,9 +277,17 @@ class Cluster(FakePve):  # type: ignore[misc]
         return response
 
     def _subject(self, values: dict[str, Any]) -> Any:
-        guest = self.guest(int(values.get("newid", values.get("vmid", 0))))
+        """The name of the guest that a request is about, or else of its file or job."""
+        volid = next(filter(None, map(values.get, ("volume", "archive", "ostemplate"))), "")
+        vmid = str(values.get("newid", values.get("vmid", archives.owner(volid) or "")))
+        guest = self.guest(int(vmid)) if vmid.isdigit() else None
         named = values.get("name") or values.get("hostname") or values.get("filename")
-        return named if "newid" in values or guest is None else guest.name
+        backup = next((each for each in self.backups if each.volid == volid), None)
+        if backup:
+            return backup.config.get("name", backup.config.get("hostname", vmid))
+        if "newid" in values or "id" in values or guest is None:
+            return named or values.get("id") or vmid or None
+        return guest.name
 
     def _note(self, request: web.Request, name: Any, values: Any, response: Any) -> None:
         started = json.loads(response.text)["data"] if response.status == 200 else None

@@ -1,11 +1,13 @@
-"""Making a VM, and changing its configuration."""
+"""A VM's configuration, its clones and its start."""
 
 import re
 import secrets
 from typing import Any
 
+from fakepve import FakeCt
+
 from . import access, mappings, volumes
-from .calls import VM, Call, answers, joined, properties, refusal
+from .calls import VM, Call, answers, invalid, joined, listed, properties, refusal
 
 # What a running VM takes at once. The rest waits for its next start.
 AT_ONCE = re.compile(
@@ -16,9 +18,25 @@ NUMBERS = re.compile(r"cores|sockets|vcpus|balloon|shares|cpuunits")
 NOT_CONFIG = ("node", "vmid", "delete", "digest", "skiplock", "force", "background_delay")
 
 
-def check_unlocked(vm: Any) -> None:
-    if vm.lock:
-        raise refusal(f"VM is locked ({vm.lock})")
+def kind_of(guest: Any) -> str:
+    return "lxc" if isinstance(guest, FakeCt) else "qemu"
+
+
+def word_for(guest: Any) -> str:
+    return "CT" if isinstance(guest, FakeCt) else "VM"
+
+
+def check_unlocked(guest: Any) -> None:
+    if guest.lock:
+        raise refusal(f"{word_for(guest)} is locked ({guest.lock})")
+
+
+def set_lock(guest: Any, lock: str | None) -> None:
+    guest.lock = lock
+    if lock:
+        guest.config["lock"] = lock
+    else:
+        guest.config.pop("lock", None)
 
 
 def card(value: str) -> str:
@@ -48,6 +66,28 @@ def stored(call: Call, key: str, value: Any) -> Any:
     return int(value) if isinstance(value, bool) or NUMBERS.fullmatch(key) else value
 
 
+def free_unused(call: Call, volume: str) -> None:
+    if call.vm.config.get("protection"):
+        raise refusal(f"can't remove unused disk '{volume}' - protection mode enabled")
+    if volumes.owner(volume) == call.vm.vmid:
+        call.require(f"/storage/{volumes.storage_of(volume)}", "Datastore.AllocateSpace")
+        if volumes.in_a_snapshot(call.vm, volume):
+            raise refusal(f"unable to delete '{volume}' - volume is still in use (snapshot?)")
+        volumes.free(call.pve, volume)
+
+
+def check_imports(call: Call) -> None:
+    for key in filter(volumes.is_drive, call.values):
+        volume, options = properties(call.values[key])
+        if "import-from" not in options:
+            continue
+        if not volume.endswith(":0"):
+            syntax = "use <storage ID>:0,import-from=<source>"
+            raise invalid(key, f"'import-from' requires special syntax - {syntax}")
+        if source := volumes.owner(options["import-from"]):
+            call.require(f"/vms/{source}", "VM.Clone")
+
+
 def remove(call: Call, key: str) -> None:
     vm = call.vm
     if key not in vm.config:
@@ -60,7 +100,8 @@ def remove(call: Call, key: str) -> None:
     elif volumes.is_drive(key):
         volumes.detach(call.pve, vm, vm.config.pop(key))
     elif key.startswith("unused"):
-        volumes.free(call.pve, vm.config.pop(key))
+        free_unused(call, vm.config[key])
+        del vm.config[key]
     else:
         del vm.config[key]
 
@@ -93,7 +134,7 @@ def change(call: Call) -> None:
         if key in vm.config:
             mappings.check_device(call, key, vm.config[key])
     check_unlocked(vm)
-    for key in re.findall(r"[^;, ]+", call.values.get("delete", "")):
+    for key in listed(call.values.get("delete", "")):
         remove(call, key)
     # Nothing here stops a volume from being attached twice, as nothing in Proxmox does.
     for key, given in updates.items():
@@ -109,15 +150,14 @@ def change(call: Call) -> None:
 
 @answers("PUT", VM + "/config")
 async def put_config(call: Call) -> None:
-    call.pve.need_quorum()
+    check_imports(call)
     change(call)
-    if call.pve.stand_ins:
-        await call.pve.stand_ins.follow(call.vm.vmid, call.vm)
+    await call.pve.catch_up(call.vm.vmid)
 
 
 @answers("POST", VM + "/config")
 async def post_config(call: Call) -> Any:
-    call.pve.need_quorum()
+    check_imports(call)
     return await call.task("qmconfig", lambda: change(call))
 
 
@@ -133,15 +173,6 @@ async def get_config(call: Call) -> Any:
 async def rebuild_seed(call: Call) -> None:
     """A guest reads its seed from the configuration when it starts."""
     check_unlocked(call.vm)
-
-
-@answers("POST", "/nodes/{node}/qemu")
-async def create(call: Call) -> Any:
-    access.check_beyond_the_vm(call, call.values)
-    started = await call.passed_on()
-    if vm := call.pve.vm(call.values["vmid"]):
-        vm.template = bool(vm.config.get("template"))
-    return started
 
 
 @answers("POST", VM + "/clone")
@@ -167,7 +198,8 @@ async def clone(call: Call) -> Any:
 async def start(call: Call) -> Any:
     vm = call.vm
     device = mappings.absent(call.pve, vm.config | vm.pending, vm.node)
-    vm.start_error = access.absent_bridge(call.pve, vm) or device
+    disk = volumes.out_of_reach(call.pve, vm)
+    vm.start_error = access.absent_bridge(call.pve, vm) or device or disk
     if vm.status != "running":
         take_pending_drives(call.pve, vm)
     return await call.passed_on()

@@ -1,25 +1,9 @@
-"""What lies beside the guests: ids, bridges, images, backup jobs, replication and HA."""
+"""Making and destroying guests; and ids, bridges, images, replication and HA."""
 
 from typing import Any
 
-from fakepve import PveError
-
-from . import access, volumes
-from .calls import CONTAINER, VM, Call, answers, refusal
-
-
-@answers("GET", "/cluster/resources")
-async def resources(call: Call) -> Any:
-    """A guest's name and kind come from its node's reports, which a dead node doesn't send."""
-    entries = await call.passed_on()
-    for entry in entries:
-        if "vmid" in entry and (
-            entry["status"] == "unknown" or entry["vmid"] in call.pve.unreported
-        ):
-            entry["status"] = "unknown"
-            entry.pop("name", None)
-            entry.pop("template", None)
-    return entries
+from . import access, config, jobs, lxc_restores, restores, volumes
+from .calls import CONTAINER, VM, Call, answers, invalid, refusal
 
 
 @answers("GET", "/cluster/nextid")
@@ -28,7 +12,7 @@ async def next_id(call: Call) -> Any:
         return str(next(vmid for vmid in range(100, 10**6) if call.pve.guest(vmid) is None))
     vmid = call.values["vmid"]
     if call.pve.guest(vmid) is not None:
-        raise PveError(400, "Parameter verification failed.", {"vmid": f"VM {vmid} already exists"})
+        raise invalid("vmid", f"VM {vmid} already exists")
     return str(vmid)
 
 
@@ -73,11 +57,6 @@ async def ha_resource(call: Call) -> Any:
     return {"sid": sid, "type": sid.partition(":")[0], "state": guest.ha_state}
 
 
-@answers("GET", "/cluster/backup")
-async def backup_jobs(call: Call) -> Any:
-    return [{"id": name, "type": "vzdump", **job} for name, job in call.pve.jobs.items()]
-
-
 @answers("GET", "/cluster/replication")
 async def replication_jobs(call: Call) -> Any:
     seen = [
@@ -86,6 +65,26 @@ async def replication_jobs(call: Call) -> Any:
         if call.pve.allowed(call.user, f"/vms/{vmid}", "VM.Audit")
     ]
     return [{"id": f"{vmid}-0", "guest": vmid, "target": "pve2", "type": "local"} for vmid in seen]
+
+
+@answers("POST", "/nodes/{node}/qemu")
+async def create_vm(call: Call) -> Any:
+    if "archive" in call.values:
+        return await restores.restore(call)
+    access.check_beyond_the_vm(call, call.values)
+    config.check_imports(call)
+    started = await call.passed_on()
+    if vm := call.pve.vm(call.values["vmid"]):
+        vm.template = bool(vm.config.get("template"))
+    return started
+
+
+@answers("POST", "/nodes/{node}/lxc")
+async def create_container(call: Call) -> Any:
+    if call.values.get("restore"):
+        return await lxc_restores.restore(call)
+    call.pve.creating[call.values["vmid"]] = call.values
+    return await call.passed_on()
 
 
 @answers("DELETE", VM)
@@ -101,9 +100,5 @@ async def destroy(call: Call) -> Any:
         pve.grants.pop(f"/vms/{vmid}", None)
     if purges and pve.guest(vmid) is None:
         pve.replicated.discard(vmid)
-        for name, job in list(pve.jobs.items()):
-            if "vmid" in job:
-                job["vmid"] = ",".join(each for each in job["vmid"].split(",") if each != str(vmid))
-                if not job["vmid"]:
-                    del pve.jobs[name]
+        jobs.purge(pve, vmid)
     return started

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import access
+from . import access, volumes
 from .calls import CONTAINER, Call, answers, properties, refusal
 
 
@@ -13,16 +13,6 @@ def finish(container: Any, given: dict[str, Any]) -> None:
     # These go into its files, and not into its configuration.
     container.root_keys = given.get("ssh-public-keys", "")
     container.made_from = given["ostemplate"]
-
-
-def container_of(call: Call) -> Any:
-    return call.pve.find_container(call.values["node"], call.values["vmid"])
-
-
-@answers("POST", "/nodes/{node}/lxc")
-async def create(call: Call) -> Any:
-    call.pve.creating[call.values["vmid"]] = call.values
-    return await call.passed_on()
 
 
 @answers("GET", CONTAINER + "/config")
@@ -37,14 +27,15 @@ async def get_config(call: Call) -> Any:
 @answers("POST", CONTAINER + "/status/start")
 async def start(call: Call) -> Any:
     if container := call.pve.ct(call.values["vmid"]):
-        container.start_error = access.absent_bridge(call.pve, container)
+        disk = volumes.out_of_reach(call.pve, container)
+        container.start_error = access.absent_bridge(call.pve, container) or disk
     return await call.passed_on()
 
 
 @answers("GET", CONTAINER + "/interfaces")
 async def interfaces(call: Call) -> Any:
     """A card that asks by DHCP gets an address from the range for documentation."""
-    container = container_of(call)
+    container = call.container
     asking = {card["name"] for card in access.cards(container.config) if card.get("ip") == "dhcp"}
     cards = await call.passed_on()
     for card in cards or []:
@@ -61,7 +52,7 @@ async def snapshot(call: Call) -> Any:
     def refuse() -> None:
         raise refusal("snapshot feature is not available")
 
-    config = container_of(call).config
+    config = call.container.config
     mounts = (properties(value)[0] for key, value in config.items() if key.startswith("mp"))
     if any(source.startswith("/") for source in mounts):
         return await call.task("vzsnapshot", refuse)
@@ -70,9 +61,9 @@ async def snapshot(call: Call) -> Any:
 
 @answers("POST", CONTAINER + "/snapshot/{snapname}/rollback")
 async def roll_back(call: Call) -> Any:
-    container, name = container_of(call), call.values["snapname"]
-    volumes = (mount["volume"] for _, mount in container.volumes())
-    on_zfs = [v for v in volumes if call.pve.storages[v.partition(":")[0]]["type"] == "zfspool"]
+    container, name = call.container, call.values["snapname"]
+    held = (mount["volume"] for _, mount in container.volumes())
+    on_zfs = [v for v in held if call.pve.storages[v.partition(":")[0]]["type"] == "zfspool"]
 
     def refuse() -> None:
         raise refusal(f"can't rollback, '{name}' is not most recent snapshot on '{on_zfs[0]}'")

@@ -10,10 +10,6 @@ from .config import check_unlocked
 UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 
 
-def in_a_snapshot(vm: Any, volume: str) -> bool:
-    return any(volume in volumes.disks(snapshot).values() for snapshot in vm.snapshots.values())
-
-
 def move(call: Call, slot: str, storage: str, deletes: bool) -> None:
     pve, vm = call.pve, call.vm
     old = vm.config[slot]
@@ -21,9 +17,9 @@ def move(call: Call, slot: str, storage: str, deletes: bool) -> None:
     was = volumes.record(pve, volume)
     form = "qcow2" if volumes.holds_files(pve, storage) else "raw"
     role = "cloudinit" if volumes.is_cloud_init(old) else ""
-    vm.config[slot] = joined(
-        volumes.allocate(pve, storage, vm.vmid, form, was["size"], role), options
-    )
+    new = volumes.allocate(pve, storage, vm.vmid, form, was["size"], role)
+    pve.contents.fill(new, pve.contents.of(volume))
+    vm.config[slot] = joined(new, options)
     if deletes:
         volumes.free(pve, volume)
     else:
@@ -58,7 +54,7 @@ async def move_disk(call: Call) -> Any:
     check_unlocked(vm)
     call.require(f"/storage/{storage}", "Datastore.AllocateSpace")
     call.pve.storage_for_disks(storage, vm.node)
-    if deletes and in_a_snapshot(vm, properties(vm.config[slot])[0]):
+    if deletes and volumes.in_a_snapshot(vm, properties(vm.config[slot])[0]):
         raise refusal("you can't move a disk with snapshots and delete the source")
     return await call.task("qmmove", lambda: move(call, slot, storage, deletes))
 
@@ -97,7 +93,7 @@ async def migrate(call: Call) -> Any:
             store = pve.storages[volumes.storage_of(volume)]
             travels = store["type"] == "zfspool" or volume.endswith(".qcow2")
             is_stuck = vm.vmid not in pve.replicated if vm.status == "running" else not travels
-            if in_a_snapshot(vm, volume) and not store.get("shared") and is_stuck:
+            if volumes.in_a_snapshot(vm, volume) and not store.get("shared") and is_stuck:
                 # Only the task's log says that a snapshot is the cause.
                 raise refusal("migration aborted")
         for slot, storage in places.items():

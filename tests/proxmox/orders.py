@@ -1,12 +1,13 @@
 """What a test can tell the cluster, or ask it, behind the API's back."""
 
+import inspect
 import re
 from typing import Any
 
 from fakepve import FakeVm
 
-from . import access, volumes
-from .calls import joined
+from . import access, backups, jobs, outages, volumes
+from .calls import joined, properties
 from .cluster import Cluster
 
 
@@ -16,11 +17,16 @@ class Orders:
     def __init__(self, pve: Cluster) -> None:
         self.pve = pve
 
-    def carry_out(self, name: str, *arguments: Any) -> Any:
+    async def carry_out(self, name: str, *arguments: Any) -> Any:
+        answer = None
         if hasattr(self, name):
-            return getattr(self, name)(*arguments)
-        getattr(self.pve, name)(*arguments)
-        return None
+            answer = getattr(self, name)(*arguments)
+        else:
+            getattr(self.pve, name)(*arguments)
+        if inspect.isawaitable(answer):
+            answer = await answer
+        await self.pve.catch_up()
+        return answer
 
     def add_vm(self, vmid: int, name: str, node: str = "pve1", storage: str = "local-lvm") -> None:
         """A stopped VM that Terraform knows nothing of."""
@@ -75,6 +81,74 @@ class Orders:
     def set_storage(self, name: str, options: dict[str, Any]) -> None:
         self.pve.storages.setdefault(name, {"active": 1, "files": set()}).update(options)
 
+    def fill_storage(self, name: str, is_full: bool = True) -> None:
+        self.pve.storages[name].pop("avail", None)
+        if is_full:
+            self.set_storage(name, {"avail": 0, "total": 100 * volumes.GIB})
+
+    def write(self, vmid: int, slot: str, text: Any) -> None:
+        """Puts a bit of text on the volume in a slot, such as `scsi1`, `mp0` or `unused0`."""
+        self.pve.contents.of(properties(self.pve.guest(vmid).config[slot])[0]).text = text
+
+    def read(self, vmid: int, slot: str) -> Any:
+        """None if the volume is empty, or if there is no such guest or slot."""
+        guest = self.pve.guest(vmid)
+        if guest is None or slot not in guest.config:
+            return None
+        volume = properties(guest.config[slot])[0]
+        if volumes.is_elsewhere(self.pve, volume, guest.node):
+            return None
+        return self.pve.contents.of(volume).text
+
+    def volumes(self) -> list[str]:
+        """Every guest's volume that exists, whether or not a configuration names it."""
+        return sorted(volume for volume in self.pve.all_volumes() if volumes.owner(volume))
+
+    def backups(self) -> list[dict[str, Any]]:
+        """All, oldest first. `node` is None on a shared storage."""
+        return [
+            each.entry() | {"notes": each.notes, "protected": each.protected, "node": each.node}
+            for each in sorted(self.pve.backups, key=lambda each: each.ctime)
+        ]
+
+    async def add_backup(self, vmid: int, storage: str, notes: Any = "", age: int = 0) -> str:
+        """Someone else's backup of the guest as it is now, dated so many seconds ago."""
+        backup = await backups.capture(self.pve, self.pve.guest(vmid), storage, "zstd", age)
+        backup.notes = str(notes)
+        self.pve.backups.append(backup)
+        return backup.volid
+
+    def verify_backup(self, volid: str, state: str) -> None:
+        """As PBS's verification would end: `ok` or `failed`."""
+        (backup,) = (each for each in self.pve.backups if each.volid == volid)
+        task = f"UPID:pbs:000003E8:00001B58:00000000:{backup.ctime:08X}:verify:lab:root@pam:"
+        backup.verification = {"state": state, "upid": task}
+
+    async def run_job(self, name: str) -> list[str | None]:
+        """Tells how each node's task ended. A disabled job starts none."""
+        started = await jobs.run(self.pve, self.pve.jobs[name])
+        return [self.pve.tasks[upid].get("exitstatus") for upid in started]
+
+    async def set_node_offline(self, node: str, is_offline: bool = True) -> None:
+        await outages.set_online(self.pve, node, not is_offline)
+
+    def set_stale(self, node: str, is_stale: bool = True) -> None:
+        """As in a dead node's first minutes, when its guests are listed as they last were."""
+        (self.pve.stale.add if is_stale else self.pve.stale.discard)(node)
+
+    def set_quorum(self, has_quorum: bool) -> None:
+        self.pve.quorate = has_quorum
+
+    async def move_config(self, vmid: int, node: str) -> None:
+        """Root's `mv` of a guest's file to another node's folder under /etc/pve."""
+        outages.move_config(self.pve, self.pve.guest(vmid), node)
+        await self.pve.catch_up(vmid)
+
+    async def remove_config(self, vmid: int) -> None:
+        """Root's `rm` of that file."""
+        outages.remove_config(self.pve, self.pve.guest(vmid))
+        await self.pve.catch_up(vmid)
+
     def add_vnet(self, name: str, zone: str) -> None:
         self.pve.vnets[name] = zone
 
@@ -99,7 +173,7 @@ class Orders:
         }
 
     def fail_task(self, kind: str, vmid: int, error: str, times: int = 1) -> None:
-        """A clone's task goes by its template's id."""
+        """A clone's task goes by its template's id. A backup or a restore fails halfway."""
         self.pve.doomed[kind, str(vmid)] = [error] * times
 
     def hang(self, hangs: bool) -> None:
@@ -130,7 +204,7 @@ class Orders:
                 "snapshots": list(guest.snapshots),
                 "config": guest.config,
             }
-            for guest in [*self.pve.vms, *self.pve.cts]
+            for guest in self.pve.guests
         }
 
     def sent(self) -> list[dict[str, Any]]:
@@ -145,4 +219,10 @@ def word(request: dict[str, Any]) -> str:
         return "destroy"
     if request["method"] == "DELETE":
         return "delete"
+    if request["path"].startswith("/cluster/backup"):
+        return "create" if request["method"] == "POST" else "update"
+    if request["values"].keys() & {"archive", "restore"}:
+        return "restore"
+    if request["method"] == "PUT" and "/content/" in request["path"]:
+        return "attributes"
     return "create" if last in ("qemu", "lxc") else last

@@ -40,7 +40,7 @@ async def serving(folder: Path, program: str | None) -> AsyncIterator[dict[str, 
 
     async def obey(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer):
-            answer = orders.carry_out(*json.loads(await reader.readline()))
+            answer = await orders.carry_out(*json.loads(await reader.readline()))
             writer.write(json.dumps(answer).encode())
 
     await cluster.start(folder / "pve1.pem", folder / "pve1.key")
