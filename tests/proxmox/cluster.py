@@ -159,9 +159,13 @@ class Cluster(FakePve):  # type: ignore[misc]
         existing = self.all_volumes()
         self.contents.settle(existing, self.guests)
         self.left_on = {v: node for v, node in self.left_on.items() if v in existing}
-        self.contents.take_copies()
-        if self.stand_ins and vmid is not None:
-            await self.stand_ins.follow(vmid, self.guest(vmid))
+        if self.stand_ins:
+            await self.stand_ins.catch_up(self, vmid)
+
+    def content_keys(self) -> set[str]:
+        backups = [*self.backups, *self.unfinished]
+        saved = {disk.content.key for backup in backups for disk in backup.disks.values()}
+        return saved | self.contents.keys()
 
     async def logged_task(
         self,

@@ -27,6 +27,14 @@ async def resources(call: Call) -> Any:
     return [as_reported(entry) for entry in await call.passed_on()]
 
 
+@answers("GET", "/cluster/status")
+async def status(call: Call) -> Any:
+    """The node that answers is a live one."""
+    cluster, *nodes = await call.passed_on()
+    answering = next((node for node in nodes if node["online"]), None)
+    return [cluster, *(node | {"local": int(node is answering)} for node in nodes)]
+
+
 def stop(guest: Any) -> None:
     guest.status = guest.qmpstatus = "stopped"
 
