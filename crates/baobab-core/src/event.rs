@@ -95,6 +95,9 @@ pub struct Plan {
     pub edits: Vec<Change>,
     pub notes: Vec<Problem>,
     pub losses: Vec<Loss>,
+    /// One for each machine that loses something.
+    #[serde(default)]
+    pub backups: Vec<Backup>,
 }
 
 impl Plan {
@@ -135,6 +138,7 @@ pub enum Action {
     Import,
     Move,
     Forget,
+    Restore,
     /// Known only once something else has been applied.
     Unknown,
     Keep,
@@ -157,6 +161,21 @@ pub struct Loss {
     pub name: String,
     pub address: Option<String>,
     pub what: String,
+}
+
+/// What could bring back a machine that is about to lose something.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Backup {
+    /// The loss's.
+    pub name: String,
+    /// Where it is backed up first, if it is.
+    pub storage: Option<String>,
+    /// When its newest backup so far was taken. None also where that can't be told.
+    pub newest: Option<String>,
+    /// The slots of the disks that backups leave out.
+    pub left_out: Vec<String>,
+    pub detail: String,
 }
 
 /// One answer of `doctor`, `drift` or `plan --check`.

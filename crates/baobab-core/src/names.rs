@@ -106,6 +106,20 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// In its largest whole unit, as in `3h`. Another machine's clock may be a little ahead.
+pub fn age(since: jiff::Timestamp) -> String {
+    let seconds = (jiff::Timestamp::now().as_second() - since.as_second()).max(0);
+    let (size, unit) = [(86_400, 'd'), (3600, 'h')].into_iter().find(|(size, _)| seconds >= *size).unwrap_or((60, 'm'));
+    format!("{}{unit}", seconds / size)
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes >> 30 {
+        0 => format!("{} MiB", bytes.div_ceil(1 << 20)),
+        _ => format!("{:.1} GiB", bytes as f64 / (1u64 << 30) as f64),
+    }
+}
+
 pub fn list<S: fmt::Display>(items: impl IntoIterator<Item = S>) -> String {
     list_up_to(items, 8)
 }

@@ -1,6 +1,7 @@
 //! One file a verb, each reading its own flags. This one starts a command and finishes it, whatever its result.
 
 mod adopt;
+mod backup;
 mod bundle;
 mod deploy;
 mod destroy;
@@ -12,6 +13,7 @@ mod inventory;
 mod looking;
 mod plan;
 mod rebuild;
+mod restore;
 mod runs;
 mod snapshot;
 mod ssh;
@@ -75,6 +77,7 @@ async fn dispatch(command: &Command, options: &Options, reporter: &Reporter<'_>)
         Command::Graph { env } => graph::graph(&lab()?, env, reporter).await?,
         Command::Ssh { env, host, words } => ssh::ssh(&look(env)?, host, words).await?,
         Command::SnapshotList { env, hosts } => snapshot::list(&look(env)?, hosts).await?,
+        Command::BackupList { env, hosts } => backup::list(&look(env)?, hosts).await?,
         Command::BundleCreate { file } => bundle::create(&lab()?, file, options, reporter).await?,
         Command::BundleRestore { file } => bundle::restore(&lab()?, file, options, reporter).await?,
         Command::StateList => state::list(&lab()?, reporter)?,
@@ -115,6 +118,9 @@ async fn under_lock(command: &Command, env: Environment, options: &Options, repo
             }
             Command::SnapshotDelete { name, hosts, .. } => snapshot::delete(&session, name, hosts, options).await,
             Command::Rollback { name, hosts, .. } => snapshot::rollback(&session, name, hosts, options).await,
+            Command::BackupCreate { hosts, .. } => backup::create(&session, hosts, options).await,
+            Command::BackupDelete { ids, hosts, .. } => backup::delete(&session, ids, hosts, options).await,
+            Command::Restore { host, .. } => restore::restore(&session, host, options).await,
             Command::Adopt { ids, .. } => adopt::adopt(&session, ids).await,
             Command::Drift { .. } => drift::drift(&session).await,
             Command::StateClaim { .. } => state::claim(&session, options).await,
@@ -133,13 +139,14 @@ async fn under_lock(command: &Command, env: Environment, options: &Options, repo
 }
 
 fn last_hook(command: &Command, result: Outcome) -> Option<Hook> {
-    use Command::{Deploy, Destroy, Rebuild, Rollback, Up};
+    use Command::{Deploy, Destroy, Rebuild, Restore, Rollback, Up};
     match (command, result) {
         (Up { .. } | Rebuild { .. }, Outcome::Done) => Some(Hook::AfterUp),
         (Destroy { .. }, Outcome::Done) => Some(Hook::AfterDestroy),
-        (Up { .. } | Rebuild { .. } | Destroy { .. } | Deploy { .. } | Rollback { .. }, Outcome::Failed) => {
-            Some(Hook::OnFailure)
-        }
+        (
+            Up { .. } | Rebuild { .. } | Destroy { .. } | Deploy { .. } | Rollback { .. } | Restore { .. },
+            Outcome::Failed,
+        ) => Some(Hook::OnFailure),
         _ => None,
     }
 }

@@ -35,6 +35,9 @@ pub async fn plan(session: &Session<'_>, options: &Options) -> Result<()> {
         reporter.note(saved.hint("it may hold secrets, so keep it private, and remove it once applied"));
         flags = format!(" --plan {}", word(&typed.to_string_lossy()));
     }
+    if options.skip_backup {
+        flags += " --skip-backup";
+    }
     if pending || out.is_some() {
         reporter.next(format!("baobab up {}{flags}{}", session.env.name, plan.loss_flags()));
     }

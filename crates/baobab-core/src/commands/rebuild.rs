@@ -16,14 +16,14 @@ pub async fn rebuild(session: &Session<'_>, typed: &[String], options: &Options)
     let purpose = Purpose::Rebuild(BTreeSet::new());
     let mut run = planner::open(session, &purpose, Opening::Read, &Scope::default(), Given::of(options)).await?;
     let targets = rebuild::find(&mut run.stacks, typed)?;
-    let plan = rebuild::whole(&mut run, &targets).await?;
+    let plan = rebuild::whole(&mut run, &targets, options.keep_data).await?;
     let approved = consent::ask(plan, &mut run.given, session.reporter).await?;
     if let [only] = &targets[..] {
         return one(&mut run, approved, &only.host).await;
     }
     for (index, target) in targets.iter().enumerate() {
         let turn = async {
-            let turn = consent::within(rebuild::turn(&mut run.stacks, &targets, index).await?, &approved)?;
+            let turn = consent::within(rebuild::turn(&mut run, &targets, index, options.keep_data).await?, &approved)?;
             one(&mut run, turn, &target.host).await
         };
         if let Err(mut error) = turn.await {
@@ -40,7 +40,12 @@ pub async fn rebuild(session: &Session<'_>, typed: &[String], options: &Options)
 
 async fn one(run: &mut Run<'_>, approved: Approved, host: &str) -> Result<()> {
     let (session, scope) = (run.session, Scope::default());
-    execute(run, approved).await?;
+    if let Err(error) = execute(run, approved).await {
+        if session.journal().renewals.contains_key(host) {
+            session.reporter.next(format!("baobab rebuild {} {host} --keep-data", session.env.name));
+        }
+        return Err(error);
+    }
     let mut desired = planner::desired(run, &scope).await?;
     let mut only = BTreeSet::from([host.to_string()]);
     if !desired.zones_are_current() {

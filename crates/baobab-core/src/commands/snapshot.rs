@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{carry_out, without_stacks};
 use crate::error::Result;
+use crate::planner::cover;
 use crate::planner::snapshots::{self, Targets};
 use crate::request::Options;
 use crate::session::Session;
@@ -39,6 +40,7 @@ pub async fn delete(session: &Session<'_>, name: &str, hosts: &[String], options
 pub async fn rollback(session: &Session<'_>, name: &str, hosts: &[String], options: &Options) -> Result<()> {
     let mut run = without_stacks(session, options);
     let plan = snapshots::roll_back(&run.stacks, name, hosts).await?;
+    let plan = cover::add(session, &run.given, plan).await?;
     carry_out(&mut run, plan).await?;
     session.reporter.next(format!("baobab up {} --changed", session.env.name));
     Ok(())

@@ -31,12 +31,6 @@ pub async fn status(lab: &Lab, env: Option<&str>, reporter: &Reporter<'_>) -> Re
     gather(results).map(drop)
 }
 
-fn age(since: jiff::Timestamp) -> String {
-    let seconds = jiff::Timestamp::now().as_second() - since.as_second();
-    let (size, unit) = [(86_400, 'd'), (3600, 'h')].into_iter().find(|(size, _)| seconds >= *size).unwrap_or((60, 'm'));
-    format!("{}{unit}", seconds / size)
-}
-
 /// Each host's power, as far as the platform will say.
 async fn power(session: &Session<'_>, fleet: &Fleet) -> Result<BTreeMap<String, String>> {
     let env = &session.env;
@@ -101,7 +95,7 @@ async fn rows_of(session: &Session<'_>) -> Result<Vec<Value>> {
             "ssh": answers,
             "os": fact("os="),
             "reboot": fact("os=").map(|_| fact("reboot=").is_some()),
-            "last_run": last_run.map(|last| format!("{} {} ago", if last.good { "ok" } else { "failed" }, age(last.at))),
+            "last_run": last_run.map(|last| format!("{} {} ago", if last.good { "ok" } else { "failed" }, names::age(last.at))),
             "last_run_id": last_run.map(|last| &last.run),
         }));
     }

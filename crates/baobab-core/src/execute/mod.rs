@@ -1,11 +1,14 @@
 //! The one place that carries out an [`Approved`], step by step.
 
+mod backups;
+mod disks;
 mod guests;
 mod reassign;
 mod recover;
 
 use std::collections::BTreeSet;
 
+pub use disks::await_cut_restore;
 pub use guests::NO_GUARD;
 pub use recover::recover;
 
@@ -59,6 +62,12 @@ pub async fn execute(run: &mut Run<'_>, approved: Approved) -> Result<()> {
             }
             Permitted::Rollback(permit) => guests::roll_back(session, &permit).await?,
             Permitted::DeleteSnapshot(permit) => guests::delete_snapshot(session, &permit).await?,
+            Permitted::BackUp(permit) => backups::take(session, &permit).await?,
+            Permitted::DeleteBackups(permit) => backups::delete(session, &permit).await?,
+            Permitted::Restore(permit) => disks::restore(&run.stacks, &permit).await?,
+            Permitted::Amend(permit) => disks::amend(&mut run.stacks, &permit).await?,
+            Permitted::Renew(permit) => disks::renew(session, &permit).await?,
+            Permitted::Note(note) => disks::note(session, note)?,
             Permitted::ByHand(permit) => session.reporter.exit_as(by_hand::run(&run.stacks, &permit).await?),
             Permitted::Reassign(permit) => reassign::run(session, &permit)?,
         }

@@ -1,5 +1,6 @@
 //! A VM, a container or a sandbox host: what it is known by, and what a change does to it. Pure.
 
+pub mod backup;
 mod joins;
 mod naming;
 pub mod needs;
@@ -127,6 +128,16 @@ impl Machine {
             size: cores.zip(memory).map(|(cores, memory)| format!("{cores}, {memory}")),
             ..Self::default()
         }
+    }
+
+    /// On its platform.
+    pub fn id(&self) -> Option<&String> {
+        self.vm_id.as_ref().or(self.container.as_ref())
+    }
+
+    /// Whether a guest that has its id has another name, as when that id has gone to a stranger.
+    pub fn is_called_otherwise(&self, name: &str) -> bool {
+        self.guest_name.as_ref().is_some_and(|own| !own.eq_ignore_ascii_case(name))
     }
 
     pub fn own_name(&self) -> Option<&str> {

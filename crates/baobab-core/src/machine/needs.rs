@@ -62,6 +62,27 @@ pub struct Need {
     pub inherits_id: bool,
 }
 
+impl Default for Need {
+    fn default() -> Self {
+        Self {
+            address: String::new(),
+            plain_key: None,
+            action: Action::Keep,
+            is_container: false,
+            before: None,
+            after: None,
+            overlaps: false,
+            vanished: false,
+            changes_disks: false,
+            changes_devices: Vec::new(),
+            changes_startup: false,
+            reserved: Vec::new(),
+            login: Login::Unnamed,
+            inherits_id: false,
+        }
+    }
+}
+
 impl Need {
     pub fn name(&self) -> &str {
         let own = || self.after.iter().chain(&self.before).find_map(|shape| shape.name.as_deref());
@@ -219,14 +240,11 @@ impl Needs {
             is_container: kind == CONTAINER,
             before: Shape::of(before),
             after: Shape::of(after),
-            overlaps: false,
-            vanished: false,
             changes_disks: updates("disk"),
             changes_devices: DEVICES.into_iter().filter(|(_, block)| updates(block)).map(|(kind, _)| kind).collect(),
             changes_startup: updates("startup"),
             reserved: root::reserved(kind, action, before, after, paths),
-            login: Login::Unnamed,
-            inherits_id: false,
+            ..Need::default()
         });
         self.machines.last_mut()
     }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
+use super::backups::{DeleteBackups, TakeBackups};
+use super::disks::{Note, Renew, Restore};
 use super::losses::{Waiver, is_half_made, waiver};
 use super::step::applies;
 use super::{
@@ -38,6 +40,12 @@ pub enum Permitted<'a> {
     Applies(Vec<Permit<'a, Apply>>),
     Rollback(Permit<'a, Rollback>),
     DeleteSnapshot(Permit<'a, DeleteSnapshot>),
+    BackUp(Permit<'a, TakeBackups>),
+    DeleteBackups(Permit<'a, DeleteBackups>),
+    Restore(Permit<'a, Restore>),
+    Amend(Permit<'a, ByHand>),
+    Renew(Permit<'a, Renew>),
+    Note(&'a Note),
     ByHand(Permit<'a, ByHand>),
     Reassign(Permit<'a, Reassign>),
 }
@@ -64,6 +72,12 @@ impl Approved {
                 (Step::Teardown(step), _) => Permitted::Teardown(Permit(step)),
                 (Step::Rollback(step), _) => Permitted::Rollback(Permit(step)),
                 (Step::DeleteSnapshot(step), _) => Permitted::DeleteSnapshot(Permit(step)),
+                (Step::BackUp(step), _) => Permitted::BackUp(Permit(step)),
+                (Step::DeleteBackups(step), _) => Permitted::DeleteBackups(Permit(step)),
+                (Step::Restore(step), _) => Permitted::Restore(Permit(step)),
+                (Step::Amend(step), _) => Permitted::Amend(Permit(step)),
+                (Step::Renew(step), _) => Permitted::Renew(Permit(step)),
+                (Step::Note(note), _) => Permitted::Note(note),
                 (Step::ByHand(step), _) => Permitted::ByHand(Permit(step)),
                 (Step::Reassign(step), _) => Permitted::Reassign(Permit(step)),
             };
@@ -103,7 +117,14 @@ impl Approved {
                     let unproven = fresh.resources.iter().filter(went_unnamed).filter(needs_name);
                     beyond.extend(unproven.map(|resource| resource.name().into()));
                 }
-                Step::Hook(_) => {}
+                Step::Renew(fresh) => {
+                    let is_same =
+                        |step: &Step| matches!(step, Step::Renew(earlier) if earlier.guest.id == fresh.guest.id);
+                    if !self.steps.iter().any(is_same) {
+                        beyond.push(fresh.host.clone());
+                    }
+                }
+                Step::Hook(_) | Step::BackUp(_) | Step::Note(_) => {}
                 _ => beyond.push("a step of another kind".into()),
             }
         }

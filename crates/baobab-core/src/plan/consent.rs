@@ -18,6 +18,7 @@ pub struct Given {
     /// Empty for a bare `--confirm`.
     confirm: Option<String>,
     migrate_state: bool,
+    skip_backup: bool,
     /// A saved plan is applied with no further question.
     is_final: bool,
     /// The thing that each name has been spent on.
@@ -44,12 +45,22 @@ enum Demand {
 
 impl Given {
     pub fn of(options: &Options) -> Self {
-        let Options { yes, allow_destroy: names, confirm, migrate_state, plan, .. } = options.clone();
-        Self { yes: yes || plan.is_some(), names, confirm, migrate_state, is_final: plan.is_some(), ..Self::default() }
+        let Options { yes, allow_destroy: names, confirm, migrate_state, skip_backup, plan, .. } = options.clone();
+        let is_final = plan.is_some();
+        Self { yes: yes || is_final, names, confirm, migrate_state, skip_backup, is_final, ..Self::default() }
     }
 
     pub fn allows_migration(&self) -> bool {
         self.migrate_state
+    }
+
+    pub fn skips_backup(&self) -> bool {
+        self.skip_backup
+    }
+
+    /// For a plan that carries on what an approved one has said would follow. A loss still needs its name.
+    pub fn carry_on(&mut self) {
+        self.yes = true;
     }
 
     pub fn has_named(&self, name: &str) -> bool {
@@ -112,8 +123,8 @@ fn demand(plan: &Plan, given: &Given) -> Demand {
         refusal: problem(why).hint("pass --yes, or run this on a terminal"),
     };
     let confirm = |what: String| Demand::Confirm { what, env: env.clone(), protected };
-    match (&plan.purpose, plan.steps.first()) {
-        (Purpose::Up | Purpose::Rebuild(_) | Purpose::Deploy, _) if protected => {
+    match (&plan.purpose, plan.steps.iter().find(|step| !matches!(step, Step::BackUp(_)))) {
+        (Purpose::Up | Purpose::Rebuild(_) | Purpose::Restore(_) | Purpose::Deploy, _) if protected => {
             yes(format!("{env} is protected. Go on?"), format!("{env} is protected"))
         }
         (Purpose::Destroy, _) => confirm(format!("destroying {env}")),
@@ -129,6 +140,10 @@ fn demand(plan: &Plan, given: &Given) -> Demand {
         }
         (Purpose::Snapshots, Some(Step::DeleteSnapshot(step))) => {
             let what = format!("the snapshot {} of {}", step.name, names::list(step.guests.keys()));
+            yes(format!("Delete {what}?"), format!("deleting {what} needs consent"))
+        }
+        (Purpose::Backups, Some(Step::DeleteBackups(step))) => {
+            let what = count(step.backups.len(), "backup");
             yes(format!("Delete {what}?"), format!("deleting {what} needs consent"))
         }
         (Purpose::Migrate, Some(Step::Migrate(step))) => {

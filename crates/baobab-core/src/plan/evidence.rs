@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use super::backups::{Covers, Policy};
 use crate::event::{Loss, Problem};
 use crate::store::owners::{Claim, Owner};
 
@@ -33,6 +34,8 @@ pub struct Evidence {
     /// Hosts whose guest is called something else, as when its id has gone to a stranger.
     pub strangers: BTreeSet<String>,
     pub zone_losses: Vec<Loss>,
+    pub backup_policy: Policy,
+    pub covers: Covers,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -4,7 +4,7 @@
 //! is named before a tool stumbles over it.
 
 use super::step::applies;
-use super::{Evidence, Purpose, StackFacts, Step, missing, ownership};
+use super::{Evidence, Purpose, StackFacts, Step, backups, losses, missing, ownership};
 use crate::error::{Result, problem, refuse_on};
 use crate::event::Problem;
 use crate::names;
@@ -17,7 +17,7 @@ struct Case<'a> {
 
 type Guard = fn(&Case<'_>) -> Vec<Problem>;
 
-const GUARDS: [(&str, Guard); 12] = [
+const GUARDS: [(&str, Guard); 13] = [
     ("other environments can be read", others_can_be_read),
     ("nothing is shared", nothing_is_shared),
     ("states are the stacks' own", states_are_own),
@@ -29,7 +29,8 @@ const GUARDS: [(&str, Guard); 12] = [
     ("what vanished is really gone", |case| case.evidence.doubts.clone()),
     ("nothing blocks the apply", nothing_blocks),
     ("the platform can take it", |case| case.evidence.obstacles.clone()),
-    ("rebuild leaves other hosts alone", rebuild_leaves_others),
+    ("other hosts are left alone", others_are_left_alone),
+    ("each loss is backed up first", losses_are_backed_up),
 ];
 
 pub fn check(purpose: &Purpose, evidence: &Evidence, steps: &[Step]) -> Result<()> {
@@ -45,7 +46,13 @@ pub fn check(purpose: &Purpose, evidence: &Evidence, steps: &[Step]) -> Result<(
 impl Case<'_> {
     /// Whether the verb takes the states for the whole truth about the environment.
     fn follows_states(&self) -> bool {
-        matches!(self.purpose, Purpose::Up | Purpose::Rebuild(_) | Purpose::Destroy | Purpose::Generate)
+        use Purpose::{Destroy, Generate, Rebuild, Restore, Up};
+        matches!(self.purpose, Up | Rebuild(_) | Restore(_) | Destroy | Generate)
+    }
+
+    /// Whether the verb finds its hosts in the generated inventory alone.
+    fn follows_inventory(&self) -> bool {
+        matches!(self.purpose, Purpose::Deploy | Purpose::Snapshots | Purpose::Backups)
     }
 
     fn may_change_states(&self) -> bool {
@@ -55,8 +62,8 @@ impl Case<'_> {
 
 fn others_can_be_read(case: &Case<'_>) -> Vec<Problem> {
     let claims = case.steps.iter().any(|step| matches!(step, Step::Reassign(change) if change.is_claim));
-    let rolls_back = case.steps.iter().any(|step| matches!(step, Step::Rollback(_) | Step::DeleteSnapshot(_)));
-    if !(case.may_change_states() || claims || rolls_back) {
+    let destroys = |step: &Step| matches!(step, Step::Rollback(_) | Step::DeleteSnapshot(_) | Step::DeleteBackups(_));
+    if !(case.may_change_states() || claims || case.steps.iter().any(destroys)) {
         return Vec::new();
     }
     let refusal = |(env, why): &(String, Problem)| {
@@ -78,7 +85,7 @@ fn nothing_is_shared(case: &Case<'_>) -> Vec<Problem> {
                 .hint(own_state_hint(stack)),
         );
     }
-    let uses_inventory = case.follows_states() || matches!(case.purpose, Purpose::Deploy | Purpose::Snapshots);
+    let uses_inventory = case.follows_states() || case.follows_inventory();
     if let Some(other) = evidence.inventory.shared_with.as_ref().filter(|_| uses_inventory) {
         problems.push(
             problem(format!("{} and {other} would share one generated inventory", evidence.env))
@@ -142,7 +149,7 @@ fn states_were_read(case: &Case<'_>) -> Vec<Problem> {
 /// These verbs go by the generated inventory alone, so a copied one would lead them to the original's hosts.
 fn inventory_is_own(case: &Case<'_>) -> Vec<Problem> {
     let (evidence, env) = (case.evidence, &case.evidence.env);
-    if !matches!(case.purpose, Purpose::Deploy | Purpose::Snapshots) {
+    if !case.follows_inventory() {
         return Vec::new();
     }
     let copied = evidence.inventory.written_for.iter().map(|other| {
@@ -209,8 +216,12 @@ fn nothing_blocks(case: &Case<'_>) -> Vec<Problem> {
     problems
 }
 
-fn rebuild_leaves_others(case: &Case<'_>) -> Vec<Problem> {
-    let Purpose::Rebuild(machines) = case.purpose else { return Vec::new() };
+fn losses_are_backed_up(Case { evidence, steps, .. }: &Case<'_>) -> Vec<Problem> {
+    backups::missing(&losses::of(steps, evidence), steps, &evidence.backup_policy, &evidence.covers)
+}
+
+fn others_are_left_alone(case: &Case<'_>) -> Vec<Problem> {
+    let (Purpose::Rebuild(machines) | Purpose::Restore(machines)) = case.purpose else { return Vec::new() };
     let mut others = Vec::new();
     for apply in applies(case.steps) {
         let is_other = |address: &String| !machines.contains(&(apply.stack.clone(), address.clone()));

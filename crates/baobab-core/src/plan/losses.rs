@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::backups::{DeleteBackups, Stake};
+use super::disks::{Renew, Restore, There};
 use super::step::applies;
-use super::{Apply, Evidence, Proofs, Resource, Rollback, Step};
+use super::{Apply, Evidence, Guest, Proofs, Resource, Rollback, Step};
 use crate::event::{Action, Loss};
 use crate::names;
 
@@ -14,9 +16,27 @@ pub struct Lost {
     pub thing: String,
     /// It is a kept stack, which `destroy --confirm` doesn't cover.
     pub is_kept: bool,
+    /// The machine that it falls on.
+    pub stake: Option<Stake>,
 }
 
 impl Lost {
+    fn of_no_machine(shown: Loss) -> Self {
+        Self { thing: shown.name.clone(), shown, is_kept: false, stake: None }
+    }
+
+    /// For a step that goes through the platform. `what` gets the machine in words.
+    fn of_guest(host: &String, guest: &Guest, evidence: &Evidence, what: impl Fn(&str) -> String) -> Self {
+        let (name, subject) = match evidence.strangers.contains(host) {
+            true => (format!("guest:{}", guest.id), format!("{}, which has the id of {host},", guest.name)),
+            false => (host.clone(), host.clone()),
+        };
+        let (stack, guest_name) = (evidence.inventory.hosts.get(host).cloned(), Some(guest.name.clone()));
+        let stake = Stake { host: name.clone(), stack, id: Some(guest.id.clone()), guest_name };
+        let shown = Loss { name, address: None, what: what(&subject) };
+        Self { shown, thing: guest.id.clone(), is_kept: false, stake: Some(stake) }
+    }
+
     pub fn answers_to(&self, name: &str) -> bool {
         self.shown.name == name || self.shown.address.as_deref() == Some(name)
     }
@@ -100,11 +120,13 @@ pub fn of(steps: &[Step], evidence: &Evidence) -> Vec<Lost> {
         match step {
             Step::Apply(apply) => losses.extend(of_apply(apply, evidence, &labels)),
             Step::Rollback(rollback) => losses.extend(of_rollback(rollback, evidence)),
+            Step::Restore(restore) => losses.extend(of_restore(restore, evidence, &losses)),
+            Step::Renew(renew) => losses.push(of_renewal(renew, evidence)),
+            Step::DeleteBackups(deletion) => losses.extend(of_deletion(deletion)),
             _ => {}
         }
     }
-    let zones = evidence.zone_losses.iter();
-    losses.extend(zones.map(|zone| Lost { shown: zone.clone(), thing: zone.name.clone(), is_kept: false }));
+    losses.extend(evidence.zone_losses.iter().cloned().map(Lost::of_no_machine));
     losses
 }
 
@@ -112,7 +134,7 @@ fn of_apply(apply: &Apply, evidence: &Evidence, labels: &Labels<'_>) -> Vec<Lost
     let (stack, mut losses) = (&apply.stack, Vec::new());
     if apply.destroys && evidence.stack(stack).is_some_and(|facts| facts.keep) {
         let (name, what) = (format!("stack:{stack}"), format!("Destroying the kept stack {stack} loses all of it"));
-        losses.push(Lost { thing: name.clone(), shown: Loss { name, address: None, what }, is_kept: true });
+        losses.push(Lost { is_kept: true, ..Lost::of_no_machine(Loss { name, address: None, what }) });
     }
     for resource in &apply.resources {
         let (name, address) = labels.of(stack, resource);
@@ -121,9 +143,19 @@ fn of_apply(apply: &Apply, evidence: &Evidence, labels: &Labels<'_>) -> Vec<Lost
             whats.insert(0, what_goes(&name, resource));
         }
         let thing = format!("{stack}/{} {:?} {:?}", resource.address, resource.deposed, resource.identity);
+        let stake = resource.old.as_ref().map(|machine| Stake {
+            // What a replacement left over is not what the host should get back.
+            host: match (&resource.deposed, &machine.host) {
+                (Some(key), _) => format!("{}#{key}", resource.address),
+                (None, host) => host.clone().unwrap_or_else(|| resource.address.clone()),
+            },
+            stack: Some(stack.clone()),
+            id: machine.id().cloned(),
+            guest_name: machine.guest_name.clone(),
+        });
         for what in whats {
             let shown = Loss { name: name.clone(), address: Some(address.clone()), what };
-            losses.push(Lost { shown, thing: thing.clone(), is_kept: false });
+            losses.push(Lost { shown, thing: thing.clone(), is_kept: false, stake: stake.clone() });
         }
     }
     losses
@@ -143,15 +175,49 @@ fn what_goes(name: &str, resource: &Resource) -> String {
 }
 
 fn of_rollback(rollback: &Rollback, evidence: &Evidence) -> Vec<Lost> {
-    let lost = |(host, guest): (&String, &super::Guest)| {
-        let (name, subject) = match evidence.strangers.contains(host) {
-            true => (format!("guest:{}", guest.id), format!("{}, which has the id of {host},", guest.name)),
-            false => (host.clone(), host.clone()),
-        };
-        let what = format!("Rolling {subject} back loses all that it has written since the snapshot {}", rollback.name);
-        Lost { shown: Loss { name, address: None, what }, thing: guest.id.clone(), is_kept: false }
+    let what = |subject: &str| {
+        format!("Rolling {subject} back loses all that it has written since the snapshot {}", rollback.name)
     };
-    rollback.guests.iter().map(lost).collect()
+    rollback.guests.iter().map(|(host, guest)| Lost::of_guest(host, guest, evidence, what)).collect()
+}
+
+/// An apply that comes first may lose a part of the same machine, and one name covers both.
+fn of_restore(restore: &Restore, evidence: &Evidence, earlier: &[Lost]) -> Option<Lost> {
+    let Restore { host, guest, there, .. } = restore;
+    let mut lost = match there {
+        There::Nothing | There::Blank => return None,
+        There::InUse => {
+            let snapshots = if restore.shape.is_some() { ", and its snapshots" } else { "" };
+            let what = |subject: &str| format!("Restoring {subject} loses what is on its disks now{snapshots}");
+            Lost::of_guest(host, guest, evidence, what)
+        }
+        There::Stranded(node) => {
+            let what = format!("Restoring {host} elsewhere leaves what it has written since the backup on {node}");
+            Lost::of_no_machine(Loss { name: host.clone(), address: None, what })
+        }
+    };
+    lost.stake.iter_mut().for_each(|stake| stake.stack = Some(restore.stack.clone()));
+    if let Some(same) = earlier.iter().find(|other| other.shown.name == lost.shown.name) {
+        lost.thing = same.thing.clone();
+    }
+    Some(lost)
+}
+
+fn of_renewal(renew: &Renew, evidence: &Evidence) -> Lost {
+    let what = |subject: &str| format!("Rebuilding {subject} loses its system disk, and all data on that");
+    let mut lost = Lost::of_guest(&renew.host, &renew.guest, evidence, what);
+    lost.stake.iter_mut().for_each(|stake| stake.stack = Some(renew.stack.clone()));
+    // A backup of what is half taken apart would pass for the host's newest.
+    lost.stake.take_if(|_| renew.is_begun && !renew.guest.runs());
+    lost
+}
+
+fn of_deletion(deletion: &DeleteBackups) -> Vec<Lost> {
+    let lost = |(host, why): (&String, &String)| {
+        let what = format!("A backup of {host} may be the only copy of its data, since {why}");
+        Lost::of_no_machine(Loss { name: host.clone(), address: None, what })
+    };
+    deletion.only_copies.iter().map(lost).collect()
 }
 
 pub fn flags<'a>(losses: impl IntoIterator<Item = &'a Lost>) -> String {

@@ -8,7 +8,9 @@
 //! makes that. A plan works out its own losses from its steps, so no verb can leave one out.
 
 mod approved;
+pub mod backups;
 pub mod consent;
+pub mod disks;
 mod evidence;
 pub mod guards;
 mod losses;
@@ -20,7 +22,7 @@ mod step;
 #[cfg(test)]
 pub mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use approved::{Approved, Permit, Permitted};
 pub use evidence::{Evidence, InventoryFacts, Proofs, Seen, StackFacts, Thing};
@@ -30,6 +32,7 @@ pub use step::{Apply, ByHand, DeleteSnapshot, Guest, Migrate, Reassign, Rollback
 use crate::error::Result;
 use crate::event::{self, Event};
 use crate::reporter::Reporter;
+use backups::{Covers, Policy, Stake};
 use losses::Lost;
 
 /// What a plan is for, which decides its guards and the consent that it needs.
@@ -38,6 +41,8 @@ pub enum Purpose {
     Up,
     /// With each machine's stack and address.
     Rebuild(BTreeSet<(String, String)>),
+    /// The same.
+    Restore(BTreeSet<(String, String)>),
     Destroy,
     /// Writing the generated files from the states.
     Generate,
@@ -49,6 +54,8 @@ pub enum Purpose {
     Deploy,
     /// Taking or deleting snapshots, or rolling back.
     Snapshots,
+    /// Taking or deleting backups.
+    Backups,
     /// `state claim`, `state forget` and `state unprotect`.
     Reassign,
 }
@@ -79,6 +86,34 @@ impl Plan {
         self
     }
 
+    pub fn purpose(&self) -> &Purpose {
+        &self.purpose
+    }
+
+    /// The machines that its losses fall on, by the name of each loss.
+    pub fn stakes(&self) -> BTreeMap<String, Stake> {
+        backups::stakes(&self.losses)
+    }
+
+    /// Adds the backups that come before its losses.
+    pub fn covered(mut self, policy: Policy, covers: Covers) -> Self {
+        backups::add_step(&mut self.steps, &policy, &covers);
+        if let Some(shown) = &mut self.shown {
+            shown.backups = backups::describe(&policy, &covers);
+        }
+        (self.evidence.backup_policy, self.evidence.covers) = (policy, covers);
+        self
+    }
+
+    /// Adds what it does about restores and renewals that were cut: it gives some up, and others stand in its way.
+    pub fn despite(mut self, given_up: Vec<String>, obstacles: Vec<event::Problem>) -> Self {
+        if !given_up.is_empty() {
+            self.steps.push(Step::Note(disks::Note::GivenUp(given_up)));
+        }
+        self.evidence.obstacles.extend(obstacles);
+        self
+    }
+
     pub fn shown(&self) -> Option<&event::Plan> {
         self.shown.as_ref()
     }
@@ -94,8 +129,9 @@ impl Plan {
 
     /// Shows the plan, and has every guard judge it.
     pub fn review(&self, user: &Reporter<'_>) -> Result<()> {
-        if let Some(shown) = &self.shown {
-            user.emit(Event::Plan(shown.clone()));
+        match &self.shown {
+            Some(shown) => user.emit(Event::Plan(shown.clone())),
+            None => prose::backup_notes(&self.evidence).into_iter().for_each(|note| user.note(note)),
         }
         guards::check(&self.purpose, &self.evidence, &self.steps)
     }

@@ -1,5 +1,7 @@
 //! A plan's steps as the lines that are shown.
 
+use super::backups;
+use super::disks::{Renew, Restore, There};
 use super::losses::{Labels, Waiver, waiver};
 use super::step::applies;
 use super::{Apply, Evidence, Resource, Step};
@@ -7,6 +9,8 @@ use crate::error::problem;
 use crate::event::{self, Action, Change, Problem};
 use crate::machine::{Machine, proxmox};
 use crate::names;
+
+const VANISHED: &str = "has vanished, and comes back empty";
 
 /// Puts the steps' lines ahead of those in `rest`.
 pub fn describe(steps: &[Step], evidence: &Evidence, mut rest: event::Plan) -> event::Plan {
@@ -28,14 +32,56 @@ pub fn describe(steps: &[Step], evidence: &Evidence, mut rest: event::Plan) -> e
         notes.extend(renames(&apply.resources));
     }
     for step in steps {
-        let Step::Start(stopped) = step else { continue };
-        for (host, guest) in stopped {
-            vms.push(Change::new(Action::Start, host, format!("is {}, and keeps its data", guest.power)));
+        match step {
+            Step::Start(stopped) => {
+                for (host, guest) in stopped {
+                    vms.push(Change::new(Action::Start, host, format!("is {}, and keeps its data", guest.power)));
+                }
+            }
+            Step::Restore(restore) => {
+                // That a machine is made first, to be overwritten, is no news.
+                vms.retain(|change| change.address.as_ref() != Some(&restore.address) || !is_only_made(change));
+                vms.push(restore_line(restore));
+            }
+            Step::Renew(renew) => vms.push(renewal_line(renew)),
+            _ => {}
         }
     }
     resources.append(&mut rest.resources);
     notes.append(&mut rest.notes);
     event::Plan { env: evidence.env.clone(), vms, resources, notes, ..rest }
+}
+
+fn is_only_made(change: &Change) -> bool {
+    change.action == Action::Create || change.effects == [VANISHED]
+}
+
+fn restore_line(restore: &Restore) -> Change {
+    let Restore { host, backup, kept, .. } = restore;
+    let mut change = Change::new(Action::Restore, host, format!("from {}, taken {}", backup.id, backup.when()));
+    change.address = Some(restore.address.clone());
+    if restore.there == There::InUse {
+        change.effects.push("DISKS ARE OVERWRITTEN".into());
+    }
+    if !kept.is_empty() {
+        change.effects.push(format!("keeps {}, which that backup doesn't hold", names::list(kept.keys())));
+    }
+    change
+}
+
+fn renewal_line(renew: &Renew) -> Change {
+    let kept =
+        if renew.kept.is_empty() { "has no data disks".into() } else { format!("keeps {}", names::list(&renew.kept)) };
+    Change { effects: vec!["SYSTEM DISK IS LOST".into()], ..Change::new(Action::Replace, &renew.host, kept) }
+}
+
+/// For a plan that is not shown.
+pub fn backup_notes(evidence: &Evidence) -> Vec<Problem> {
+    let note = |backup: event::Backup| {
+        let left_out = backup.left_out.iter().map(|slot| format!("backups leave out {slot}"));
+        problem(format!("{}: {}", backup.name, backup.detail)).with(left_out)
+    };
+    backups::describe(&evidence.backup_policy, &evidence.covers).into_iter().map(note).collect()
 }
 
 fn line(apply: &Apply, resource: &Resource, evidence: &Evidence, labels: &Labels<'_>) -> Change {
@@ -53,7 +99,7 @@ fn line(apply: &Apply, resource: &Resource, evidence: &Evidence, labels: &Labels
         _ if resource.vanished && !(evidence.doubts.is_empty() && evidence.obstacles.is_empty()) => {
             Some("seems to have vanished")
         }
-        _ if resource.vanished || waiver == Some(Waiver::Vanished) => Some("has vanished, and comes back empty"),
+        _ if resource.vanished || waiver == Some(Waiver::Vanished) => Some(VANISHED),
         Some(Waiver::HalfMade) => Some("was never finished, so holds nothing"),
         None if resource.goes() && resource.old.is_some() => Some("DISKS ARE LOST"),
         _ => None,

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::backups::{DeleteBackups, TakeBackups};
+use super::disks::{Note, Renew, Restore};
 use super::{Resource, StackFacts};
 use crate::config::Hook;
 use crate::event::Action;
@@ -22,6 +24,13 @@ pub enum Step {
     Apply(Apply),
     Rollback(Rollback),
     DeleteSnapshot(DeleteSnapshot),
+    BackUp(TakeBackups),
+    DeleteBackups(DeleteBackups),
+    Restore(Box<Restore>),
+    /// baobab's own Terraform command, after a restore.
+    Amend(ByHand),
+    Renew(Box<Renew>),
+    Note(Note),
     ByHand(ByHand),
     Reassign(Reassign),
 }
@@ -29,7 +38,7 @@ pub enum Step {
 impl Step {
     /// It changes no machine and no state, so alone it needs no yes.
     pub(super) fn is_harmless(&self) -> bool {
-        matches!(self, Self::Hook(_) | Self::OweBootstrap(_) | Self::Snapshot(_))
+        matches!(self, Self::Hook(_) | Self::OweBootstrap(_) | Self::Snapshot(_) | Self::BackUp(_) | Self::Note(_))
     }
 }
 
@@ -132,8 +141,15 @@ pub struct Guest {
 }
 
 impl Guest {
+    pub const MISSING: &str = "missing";
+
     pub fn runs(&self) -> bool {
         self.power == "running"
+    }
+
+    /// A sandbox host whose container has vanished, and whose data disks have not.
+    pub fn is_only_disks(&self) -> bool {
+        self.power == Self::MISSING
     }
 }
 

@@ -45,6 +45,10 @@ pub async fn plan(run: &mut Run<'_>, args: &[String], scope: &Scope) -> Result<P
 
     let (mends, applies) = (typed.mends(), typed.applies());
     let mut step = ByHand { stack: stack.name.clone(), args: args.into(), mends, applies, ..ByHand::default() };
+    if applies && env.backup.storage.is_some() {
+        let hint = format!("`baobab backup create {}` takes one of each host", env.name);
+        stacks.session.reporter.note(problem("tf takes no backup, whatever Terraform destroys").hint(hint));
+    }
     if typed.changes_state() {
         examine(stacks, &typed, scope, &mut step).await?;
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{evidence, fit, power};
+use super::{cover, evidence, fit, power};
 use crate::config::{Hook, Stage};
 use crate::configure::is_excluded;
 use crate::desired::{Desired, OldZone, checks};
@@ -65,7 +65,7 @@ pub async fn plan(run: &mut Run<'_>, scope: &Scope, skip_teardown: bool) -> Resu
     shown.notes = fit.notes;
     let mut steps = vec![Step::Hook(Hook::BeforeDestroy), Step::Teardown(Teardown { hosts })];
     steps.extend(steps::applies(stacks)?.into_iter().map(Step::Apply));
-    Ok(Plan::new(Purpose::Destroy, evidence, steps).showing(shown))
+    cover::add(session, &run.given, Plan::new(Purpose::Destroy, evidence, steps).showing(shown)).await
 }
 
 /// Marks the stacks that go, and describes those that stay.

@@ -29,6 +29,7 @@ pub fn of(stacks: &Stacks<'_>, scope: &Scope) -> Result<Evidence> {
         inventory: inventory(session)?,
         things: facts::things(stacks),
         proofs: facts::proofs(session, states),
+        backup_policy: super::cover::policy(env),
         claims,
         ..Evidence::default()
     })

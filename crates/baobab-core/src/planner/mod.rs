@@ -1,6 +1,8 @@
 //! Asks the tools what is so, and makes a [`Plan`] of it.
 
+pub mod backups;
 pub mod by_hand;
+pub mod cover;
 pub mod deploy;
 pub mod destroy;
 pub mod evaluated;
@@ -14,6 +16,8 @@ mod open;
 mod power;
 pub mod reassign;
 pub mod rebuild;
+pub mod renew;
+pub mod restore;
 mod round;
 pub mod saved;
 pub mod snapshots;
@@ -66,10 +70,10 @@ impl<'s> Planner<'s> {
             None => plan_afresh(&mut run.stacks, self.scope).await?,
         };
         let is_first = self.outlook.is_none();
-        let round = Round { purpose: Purpose::Up, power, only: None, is_first, snapshot: is_first && self.snapshot };
+        let round = Round { power, is_first, snapshot: is_first && self.snapshot, ..Round::new(Purpose::Up) };
         let (plan, outlook) = round.plan(&run.stacks, &desired, self.scope).await?;
         (run.desired, self.outlook) = (Some(desired), Some(outlook));
-        Ok(plan)
+        cover::add(run.session, &run.given, plan).await
     }
 
     pub fn into_outlook(self) -> Outlook {

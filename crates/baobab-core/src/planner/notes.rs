@@ -6,9 +6,11 @@ use crate::ansible::inputs;
 use crate::desired::Desired;
 use crate::error::problem;
 use crate::event::{Action, Change, Plan, Problem};
+use crate::machine::proxmox::cluster::is_bus;
 use crate::plan::Apply;
 use crate::request::Scope;
 use crate::session::Session;
+use crate::stacks::Stacks;
 use crate::{git, names};
 
 pub fn dns_outage(applies: &[Apply], desired: &Desired) -> Option<Problem> {
@@ -44,6 +46,21 @@ pub fn untold_machines(applies: &[Apply], desired: &Desired, with_machine: &BTre
         "a host that is made anew this way is only bootstrapped with --bootstrap, as in --bootstrap {}",
         hosts.first()?
     )))
+}
+
+/// For a `rebuild` that replaces hosts with data disks.
+pub fn data_disks(stacks: &Stacks<'_>) -> Option<Problem> {
+    let mut hosts = Vec::new();
+    for (_, changes) in stacks.changes() {
+        for resource in changes.changed().filter(|resource| resource.by_request) {
+            let need = changes.needs.machines.iter().find(|need| need.address == resource.address);
+            let slots = need.iter().flat_map(|need| &need.before).flat_map(|before| before.disks.keys());
+            let disks = slots.filter(|slot| is_bus(slot) || slot.starts_with("mp") || *slot == "rootfs").count();
+            hosts.extend(resource.old_host().filter(|_| disks > 1 || !resource.effects.losses.is_empty()));
+        }
+    }
+    let lost = problem(format!("the data disks of {} go too", names::list(&hosts)));
+    (!hosts.is_empty()).then(|| lost.hint("pass --keep-data to renew only the system disk"))
 }
 
 /// `known` hosts are accounted for by the plan.

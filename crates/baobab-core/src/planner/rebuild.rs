@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::power::Power;
+use super::renew::{self, Renewals};
 use super::round::Round;
-use super::{draw_checked, evidence, fit, power};
+use super::{cover, draw_checked, evidence, fit, power};
 use crate::config::Hook;
 use crate::error::{Result, gather, problem};
 use crate::execute::Run;
@@ -17,8 +17,8 @@ use crate::terraform::Mode;
 /// A host's machine.
 pub struct Target {
     pub host: String,
-    stack: String,
-    address: String,
+    pub stack: String,
+    pub address: String,
 }
 
 fn purpose(targets: &[Target]) -> Purpose {
@@ -86,29 +86,40 @@ async fn check_order(stacks: &mut Stacks<'_>, targets: &[Target]) -> Result<()> 
     Ok(())
 }
 
-pub async fn whole(run: &mut Run<'_>, targets: &[Target]) -> Result<Plan> {
-    let scope = Scope::default();
-    check_order(&mut run.stacks, targets).await?;
-    replan(&mut run.stacks, targets, false).await?;
+pub async fn whole(run: &mut Run<'_>, targets: &[Target], keeps_data: bool) -> Result<Plan> {
+    let (scope, mut renewals) = (Scope::default(), Renewals::default());
+    if keeps_data {
+        renewals = renew::plan(&mut run.stacks, targets).await?;
+    } else {
+        check_order(&mut run.stacks, targets).await?;
+        replan(&mut run.stacks, targets, false).await?;
+    }
     let desired = draw_checked(&mut run.stacks, &scope).await?;
     let only = Some(targets.iter().map(|target| target.host.clone()).collect());
-    let round = Round { purpose: purpose(targets), power: Power::default(), only, is_first: true, snapshot: false };
-    Ok(round.plan(&run.stacks, &desired, &scope).await?.0)
+    let round = Round { only, renewals, ..Round::new(purpose(targets)) };
+    cover::add(run.session, &run.given, round.plan(&run.stacks, &desired, &scope).await?.0).await
 }
 
 /// The turn of the host at `index`. A later host may have a change pending anyway, which must wait for its own.
-pub async fn turn(stacks: &mut Stacks<'_>, targets: &[Target], index: usize) -> Result<Plan> {
-    let (own, later) = (&targets[index..=index], &targets[index + 1..]);
-    replan(stacks, own, false).await?;
-    if later.iter().any(|target| changes(stacks, target)) {
-        replan(stacks, own, true).await?;
+pub async fn turn(run: &mut Run<'_>, targets: &[Target], index: usize, keeps_data: bool) -> Result<Plan> {
+    let (stacks, own, later) = (&mut run.stacks, &targets[index..=index], &targets[index + 1..]);
+    let mut renewals = Renewals::default();
+    if keeps_data {
+        renewals = renew::plan(stacks, own).await?;
+    } else {
+        replan(stacks, own, false).await?;
+        if later.iter().any(|target| changes(stacks, target)) {
+            replan(stacks, own, true).await?;
+        }
     }
     hosts::name_machines(stacks, targets.iter().map(|target| &target.host))?;
     let mut evidence = evidence::of(stacks, &Scope::default())?;
     evidence.doubts = power::doubts(stacks).await?;
-    evidence.obstacles = fit::check(stacks, &[]).await?.obstacles;
+    evidence.obstacles = [fit::check(stacks, &[]).await?.obstacles, renewals.fit.obstacles].concat();
+    evidence.strangers = renewals.strangers;
     let mut steps = if index == 0 { vec![Step::Hook(Hook::BeforeUp)] } else { Vec::new() };
+    steps.extend(renewals.steps.into_iter().map(|renew| Step::Renew(Box::new(renew))));
     steps.extend(steps::applies(stacks)?.into_iter().map(Step::Apply));
     steps.push(Step::Hook(Hook::AfterApply));
-    Ok(Plan::new(purpose(own), evidence, steps))
+    cover::add(run.session, &run.given, Plan::new(purpose(own), evidence, steps)).await
 }

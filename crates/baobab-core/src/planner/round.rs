@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::power::{self, Power};
-use super::{evidence, fit, notes, snapshots, unmatched};
+use super::renew::Renewals;
+use super::{cover, evidence, fit, notes, snapshots, unmatched};
 use crate::config::{Hook, Stage};
 use crate::configure::preview::Outlook;
 use crate::configure::{Circumstances, HostSelection};
@@ -23,6 +24,8 @@ pub struct Round {
     pub only: Option<Vec<String>>,
     pub is_first: bool,
     pub snapshot: bool,
+    /// What `rebuild --keep-data` does in the place of an apply.
+    pub renewals: Renewals,
 }
 
 /// The hosts that applies mean to change, by how.
@@ -61,11 +64,18 @@ impl Changing {
 }
 
 impl Round {
+    /// A first one.
+    pub fn new(purpose: Purpose) -> Self {
+        let (power, renewals) = Default::default();
+        Self { purpose, power, only: None, is_first: true, snapshot: false, renewals }
+    }
+
     /// For stacks that have been planned, and a desired lab that has been checked.
     pub async fn plan(self, stacks: &Stacks<'_>, desired: &Desired, scope: &Scope) -> Result<(Plan, Outlook)> {
         let (session, env) = (stacks.session, &stacks.session.env);
         let applies = steps::applies(stacks)?;
-        let changing = Changing::of(&applies, &session.journal());
+        let mut changing = Changing::of(&applies, &session.journal());
+        changing.fresh.extend(self.renewals.steps.iter().map(|renew| renew.host.clone()));
         let stopped: BTreeSet<String> = self.power.stopped.keys().cloned().collect();
         let given = Circumstances {
             only: self.only.as_ref().map(|hosts| hosts.iter().cloned().collect()),
@@ -86,6 +96,10 @@ impl Round {
             Some(hosts) if hosts.len() > 1 => Some(problem(format!("one at a time: {}", names::list(hosts)))),
             _ => notes::dns_outage(&applies, desired),
         });
+        match self.purpose {
+            Purpose::Rebuild(_) => shown.notes.extend(notes::data_disks(stacks)),
+            _ => shown.notes.extend(cover::restorable(stacks, &self.power.absent).await?),
+        }
         shown.notes.extend(notes::adoptions(session, desired, scope, &(&changing.fresh | &changing.renamed)));
         shown.notes.extend(notes::untold_machines(&applies, desired, stacks.hosts_with_machines()));
         shown.notes.extend(unmatched::notes(stacks, desired));
@@ -116,8 +130,10 @@ impl Round {
             steps.push(Step::Start(self.power.stopped));
         }
         let fit = fit::check(stacks, &steps).await?;
-        evidence.obstacles = [fit.obstacles, super::imports::taken(stacks)].concat();
-        shown.notes.extend(fit.notes);
+        evidence.obstacles = [fit.obstacles, self.renewals.fit.obstacles, super::imports::taken(stacks)].concat();
+        evidence.strangers = self.renewals.strangers;
+        shown.notes.extend([fit.notes, self.renewals.fit.notes].concat());
+        steps.extend(self.renewals.steps.into_iter().map(|renew| Step::Renew(Box::new(renew))));
         steps.extend(applies.into_iter().map(Step::Apply));
         if !stacks.is_waiting() {
             steps.push(Step::Hook(Hook::AfterApply));

@@ -11,7 +11,7 @@ use crate::event::Problem;
 use crate::execute::NO_GUARD;
 use crate::fleet::{Fleet, Host};
 use crate::names;
-use crate::plan::{DeleteSnapshot, Guest, Plan, Purpose, Rollback, Step, TakeSnapshot};
+use crate::plan::{DeleteSnapshot, Evidence, Guest, Plan, Purpose, Rollback, Step, TakeSnapshot};
 use crate::platform::{self, AUTOMATIC, Platform};
 use crate::request::Scope;
 use crate::session::Session;
@@ -129,9 +129,12 @@ impl<'a> Targets<'a> {
         }
     }
 
+    pub fn evidence(&self, stacks: &Stacks<'_>) -> Result<Evidence> {
+        Ok(Evidence { others_guests: self.listed_by_others(), ..evidence::of(stacks, &Scope::default())? })
+    }
+
     async fn plan(&self, stacks: &Stacks<'_>, step: Step) -> Result<Plan> {
-        let mut evidence = evidence::of(stacks, &Scope::default())?;
-        evidence.others_guests = self.listed_by_others();
+        let mut evidence = self.evidence(stacks)?;
         if let Step::Rollback(rollback) = &step {
             evidence.strangers = self.strangers().await;
             for (host, guest) in &rollback.guests {
@@ -159,7 +162,7 @@ impl<'a> Targets<'a> {
 
     /// The inventory may be older than the cluster, and an id may have gone to another guest since. A guest that
     /// doesn't bear its host's name is the host's only if a state says so.
-    async fn strangers(&self) -> BTreeSet<String> {
+    pub async fn strangers(&self) -> BTreeSet<String> {
         let joined: BTreeSet<String> = hosts::joins(&self.session.env).into_iter().map(|join| join.host).collect();
         let is_doubtful = |(name, guest): &(&String, &Guest)| {
             self.session.env.platform.kind == PlatformKind::Proxmox

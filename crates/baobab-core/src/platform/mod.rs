@@ -1,11 +1,15 @@
-//! What a machine is doing now, which Terraform's state can't say, and its snapshots.
+//! What a machine is doing now, which Terraform's state can't say, and its snapshots and backups.
 
+mod backups;
 mod proxmox;
+mod renewals;
 mod sandbox;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use backups::{Backups, Progress};
 pub use proxmox::share_cluster;
+pub use renewals::Renewals;
 
 use crate::config::{Environment, PlatformKind};
 use crate::error::{Result, problem};
@@ -13,6 +17,7 @@ use crate::event::{Problem, Verdict};
 use crate::fleet::{Fleet, Host};
 use crate::machine::Needs;
 use crate::machine::proxmox::entry::Found;
+use crate::machine::proxmox::outage::Outage;
 use crate::plan::{DeleteSnapshot, Guest, Permit, Rollback, TakeSnapshot};
 use crate::process::Runner;
 
@@ -29,8 +34,12 @@ pub const AUTOMATIC: &str = "baobab-auto-";
 
 /// What each platform does in its own way. Only [`Platform`] can reach it, which wants a permit where data can go.
 #[async_trait::async_trait(?Send)]
-trait Driver {
+trait Driver: backups::Keeper + renewals::Renewer {
     async fn guests(&self) -> Result<Vec<Guest>>;
+
+    async fn outage(&self) -> Result<Outage> {
+        Ok(Outage::default())
+    }
 
     fn is_guest_of(&self, name: &str, host: &Host, guest: &Guest) -> bool;
 
@@ -94,6 +103,19 @@ impl<'a> Platform<'a> {
 
     pub async fn guests(&self) -> Result<Vec<Guest>> {
         self.0.guests().await
+    }
+
+    /// The nodes that are down.
+    pub async fn outage(&self) -> Result<Outage> {
+        self.0.outage().await
+    }
+
+    pub fn backups(&self) -> Backups<'_> {
+        Backups(&*self.0)
+    }
+
+    pub fn renewals(&self) -> Renewals<'_> {
+        Renewals(&*self.0)
     }
 
     /// Those of `guests` that may be this host's. Names need not be unique, so there can be several.

@@ -1,6 +1,8 @@
 //! The sandbox: hosts are Podman containers, and a snapshot is an image committed from one, with a copy of each
 //! of its volumes.
 
+mod backups;
+mod renew;
 mod volumes;
 
 use std::collections::BTreeSet;
@@ -26,6 +28,16 @@ fn repository(guest: &Guest) -> String {
     format!("localhost/{}-snapshot", guest.id)
 }
 
+/// A name for an image that goes with the host, and is none of its snapshots.
+fn own_image(guest: &Guest) -> String {
+    format!("{}:_{}", repository(guest), jiff::Timestamp::now().as_millisecond())
+}
+
+fn container(name: &str, power: &str) -> Guest {
+    let (node, kind) = ("podman".into(), "container".into());
+    Guest { id: name.into(), name: name.into(), node, kind, power: power.into(), ..Guest::default() }
+}
+
 impl<'a> Sandbox<'a> {
     pub fn new(lab: &Lab, runner: &'a Runner<'a>) -> Result<Self> {
         let missing = || {
@@ -47,24 +59,52 @@ impl<'a> Sandbox<'a> {
     async fn listing(&self, args: &[&str]) -> Result<Vec<Value>> {
         Ok(serde_json::from_str::<Option<_>>(&self.podman(args).await?)?.unwrap_or_default())
     }
+
+    async fn stop(&self, id: &str) -> Result<()> {
+        if self.guests().await?.iter().any(|guest| guest.id == id && guest.power == "paused") {
+            self.podman(&["unpause", id]).await?;
+        }
+        self.podman(&["stop", "--ignore", "--time=10", id]).await.map(drop)
+    }
+
+    /// Podman's arguments, with an empty word in the place of the image.
+    async fn made_with(&self, guest: &Guest) -> Result<Vec<String>> {
+        let container = self.listing(&["container", "inspect", &guest.id]).await?.pop().unwrap_or_default();
+        let mut words: Vec<String> = serde_json::from_value(container["Config"]["CreateCommand"].clone())?;
+        let verb = words.iter().position(|word| word == "create" || word == "run");
+        let image = words.iter().rposition(|word| word.starts_with("localhost/") || *word == container["ImageName"]);
+        let (Some(verb), Some(image)) = (verb, image) else {
+            return Err(problem(format!("can't tell how the container {} was made", guest.id)).into());
+        };
+        words[image].clear();
+        Ok(words.split_off(verb))
+    }
+
+    /// Puts a container from another image in the guest's place, and starts it. Its volumes stay.
+    async fn remake(&self, guest: &Guest, mut words: Vec<String>, image: &str) -> Result<()> {
+        words.iter_mut().rfind(|word| word.is_empty()).into_iter().for_each(|word| *word = image.into());
+        self.podman(&["rm", "--force", "--ignore", "--time=0", &guest.id]).await?;
+        self.podman(&words.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+        self.podman(&["start", &guest.id]).await?;
+        // What earlier restores have left. Podman keeps an image that a container or a snapshot rests on.
+        let (filter, format) = (format!("reference={}", repository(guest)), "--format={{.Repository}}:{{.Tag}}");
+        let (names, own) =
+            (self.podman(&["images", "--filter", &filter, format]).await, format!("{}:_", repository(guest)));
+        for name in names.iter().flat_map(|names| names.lines()).filter(|name| name.starts_with(&own) && *name != image)
+        {
+            self.podman(&["rmi", name]).await.ok();
+        }
+        Ok(())
+    }
 }
 
 #[async_trait::async_trait(?Send)]
 impl Driver for Sandbox<'_> {
     async fn guests(&self) -> Result<Vec<Guest>> {
-        let guest = |container: Value| {
-            let name = container["Names"][0].as_str().unwrap_or_default();
-            let power =
-                container["State"].as_str().filter(|state| ["running", "paused"].contains(state)).unwrap_or("stopped");
-            Guest {
-                id: name.into(),
-                name: name.into(),
-                node: "podman".into(),
-                kind: "container".into(),
-                power: power.into(),
-                template: false,
-                networks: serde_json::from_value(container["Networks"].clone()).unwrap_or_default(),
-            }
+        let guest = |listed: Value| {
+            let power = listed["State"].as_str().filter(|state| ["running", "paused"].contains(state));
+            let networks = serde_json::from_value(listed["Networks"].clone()).unwrap_or_default();
+            Guest { networks, ..container(listed["Names"][0].as_str().unwrap_or_default(), power.unwrap_or("stopped")) }
         };
         // --sync asks the runtime, which knows of containers that died with the machine.
         Ok(self.listing(&["ps", "--all", "--sync", "--format=json"]).await?.into_iter().map(guest).collect())
@@ -125,12 +165,7 @@ impl Driver for Sandbox<'_> {
         let image = format!("{}:{name}", repository(guest));
         match self.podman(&["rmi", &image]).await {
             Err(error) if error.mentions("in use") => {
-                self.podman(&[
-                    "tag",
-                    &image,
-                    &format!("{}:_{}", repository(guest), jiff::Timestamp::now().as_millisecond()),
-                ])
-                .await?;
+                self.podman(&["tag", &image, &own_image(guest)]).await?;
                 self.podman(&["untag", &image, &image]).await?;
             }
             removed => drop(removed?),
@@ -140,18 +175,9 @@ impl Driver for Sandbox<'_> {
 
     /// A sandbox host always runs, whatever its entry says.
     async fn rollback(&self, guest: &Guest, name: &str, _starts: bool) -> Result<()> {
-        let container = self.listing(&["container", "inspect", &guest.id]).await?.pop().unwrap_or_default();
-        let mut words: Vec<String> = serde_json::from_value(container["Config"]["CreateCommand"].clone())?;
-        let verb = words.iter().position(|word| word == "create" || word == "run");
-        let image = words.iter().rposition(|word| word.starts_with("localhost/") || *word == container["ImageName"]);
-        let (Some(verb), Some(image)) = (verb, image) else {
-            return Err(problem(format!("can't tell how the container {} was made", guest.id)).into());
-        };
-        words[image] = format!("{}:{name}", repository(guest));
+        let words = self.made_with(guest).await?;
         self.restore_disks(guest, name).await?;
-        self.podman(&["rm", "--force", "--time=0", &guest.id]).await?;
-        self.podman(&words[verb..].iter().map(String::as_str).collect::<Vec<_>>()).await?;
-        self.podman(&["start", &guest.id]).await.map(drop)
+        self.remake(guest, words, &format!("{}:{name}", repository(guest))).await
     }
 
     fn adoption(&self, guest: &Guest, _: Option<&str>) -> Vec<String> {

@@ -124,6 +124,8 @@ impl Attempt<'_> {
         if applied.is_err() && recorded.is_ok() {
             self.identify_half_made(&progress.touched).await;
         }
+        // Terraform warns of every plan that keeps to some resources, which is baobab's doing.
+        progress.warnings.retain(|warning| warning.message != "Applied changes may be incomplete");
         progress.warnings.into_iter().for_each(|warning| session.reporter.warn(warning));
         self.mode.replace.retain(|address| !progress.reached.ended.contains(address));
         let stumbles: Vec<&str> =

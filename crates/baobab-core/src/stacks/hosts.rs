@@ -45,12 +45,17 @@ pub fn gather(stacks: &Stacks<'_>) -> Result<StackHosts> {
         let reading = run.read(run.outputs());
         let is_unread = run.state().is_none() && run.changes().is_none();
         let is_open = is_unread || run.waits_for().is_some() || lacking.is_some();
-        let is_partial = is_open || reading.as_ref().is_some_and(|reading| reading.partial);
+        let is_partial =
+            is_open || run.lists_besides.is_some() || reading.as_ref().is_some_and(|reading| reading.partial);
         let keeps_old = is_partial || (!run.chosen && reading.is_none());
         all.partial |= is_partial || (keeps_old && run.root.stack.hosts.is_some());
         all.problems.extend(lacking);
 
         let mut reading = reading.unwrap_or_default();
+        if let Some((name, host)) = &run.lists_besides {
+            reading.hosts.retain(|(other, _)| other != name);
+            reading.hosts.push((name.clone(), host.clone()));
+        }
         if keeps_old && is_own {
             let listed: BTreeSet<_> = reading.hosts.iter().map(|(name, _)| name).collect();
             let old = written.fleet.iter().filter(|(name, host)| host.stack == run.name() && !listed.contains(name));

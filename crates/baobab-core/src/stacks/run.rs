@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::error::problem;
 use crate::event::Problem;
-use crate::fleet::{self, Outputs, Reading};
+use crate::fleet::{self, Host, Outputs, Reading};
 use crate::machine::Machine;
-use crate::names;
+use crate::names::{self, HostName};
 use crate::terraform::{Changes, Inputs, Mode, Root, State};
 
 static NO_OUTPUTS: Outputs = Outputs::new();
@@ -23,6 +23,8 @@ pub struct StackRun<'a> {
     pub is_outdated: bool,
     /// It is a unit of a tree in which another may be what lists the hosts.
     pub may_lack_hosts: bool,
+    /// A host that its outputs may lack, since its apply kept to that host.
+    pub lists_besides: Option<(HostName, Host)>,
     /// None until it has been read.
     state: Option<State>,
     standing: Standing,
@@ -45,6 +47,7 @@ impl<'a> StackRun<'a> {
             after: BTreeSet::new(),
             is_outdated: false,
             may_lack_hosts: false,
+            lists_besides: None,
             state: None,
             standing: Standing::Open,
         }

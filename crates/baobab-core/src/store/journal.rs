@@ -19,6 +19,52 @@ pub struct Journal {
     pub touched: BTreeSet<String>,
     /// Digests of the playbooks and variables of the last good run.
     pub last_good: Option<BTreeMap<String, String>>,
+    /// By host: each `restore` and `rebuild --keep-data` that has not come to its end.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub restores: BTreeMap<String, Restoring>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub renewals: BTreeMap<String, Renewing>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Restoring {
+    /// The backup's id.
+    pub from: String,
+    pub stage: Stage,
+    /// The id of the guest that it writes.
+    pub guest: String,
+    /// The platform's task that writes it.
+    pub task: Option<String>,
+    /// The host had no machine when it began.
+    pub was_absent: bool,
+    /// The runs that have worked on it. Their backups hold what it overwrites.
+    pub runs: BTreeSet<String>,
+    /// The last of those from before it began to write.
+    pub undo: Option<String>,
+    /// A VM's disks that are to be attached again, by slot.
+    pub kept: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    #[default]
+    Chosen,
+    Writing,
+    Written,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Renewing {
+    pub guest: String,
+    pub node: String,
+    /// The id of a guest that helps out meanwhile.
+    pub spare: String,
+    pub stage: Stage,
+    /// The guest's configuration from before.
+    pub config: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -158,6 +204,16 @@ impl Journal {
         self.touched.insert(name.into());
     }
 
+    /// It has the keys that it had when it was backed up, and was bootstrapped by then, unless it `keeps_system`.
+    /// Gives its name, since its key is void.
+    pub fn machine_restored(&mut self, name: &str, keeps_system: bool) -> Vec<String> {
+        let record = self.host(name);
+        let (made, needs_bootstrap) = (record.made, record.needs_bootstrap && keeps_system);
+        *record = HostRecord { made, needs_bootstrap, booting: true, key: KeyTrust::Open, ..HostRecord::default() };
+        self.touched.insert(name.into());
+        vec![name.into()]
+    }
+
     /// What was owed to an earlier machine of that name is not owed to this one. Gives whether its key is void.
     pub fn machine_imported(&mut self, name: &str) -> bool {
         let Some(record) = self.hosts.get_mut(name) else { return false };
@@ -171,6 +227,8 @@ impl Journal {
         old.hosts.append(&mut self.hosts);
         old.intents.append(&mut self.intents);
         old.by_hand.append(&mut self.by_hand);
+        old.restores.append(&mut self.restores);
+        old.renewals.append(&mut self.renewals);
         old.touched.append(&mut self.touched);
         old.owes_after_apply |= self.owes_after_apply;
         *self = Self { last_good: self.last_good.take(), ..old };

@@ -28,7 +28,7 @@ mod trust;
 mod unsaved;
 mod var_files;
 mod variables;
-mod volumes;
+pub mod volumes;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;

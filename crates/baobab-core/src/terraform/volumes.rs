@@ -12,6 +12,13 @@ fn host_of(address: &str, block: &str) -> Option<(String, String)> {
     Some((format!("{module}terraform_data.vm[\"{host}\"]"), slot.into()))
 }
 
+/// For a plan that keeps to one host. It would take in every host's disks, on which each depends, unless one is named.
+pub fn fences(machine: &str) -> Vec<String> {
+    Vec::from_iter(
+        machine.rsplit_once("terraform_data.vm[").map(|(module, _)| format!("{module}terraform_data.disk[\"\"]")),
+    )
+}
+
 /// Makes the loss of a disk a loss of its host, which no waiver for the container covers. A disk that goes while
 /// its host has no change stays a loss of its own.
 pub fn give_to_hosts(resources: &mut [Resource]) {

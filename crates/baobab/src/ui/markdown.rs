@@ -1,6 +1,6 @@
 //! The plan as a pull request's comment. Users' text stays text: it makes no markup and mentions nobody.
 
-use baobab_core::event::{Change, Event, Outcome, Plan, Problem};
+use baobab_core::event::{Backup, Change, Event, Outcome, Plan, Problem};
 
 use super::text::{self, clean, typed};
 use super::{message, plan};
@@ -34,6 +34,13 @@ fn page(plan: &Plan) -> String {
     for (title, changes) in plan::sections(plan).into_iter().filter(|(_, changes)| !changes.is_empty()) {
         let rows: String = changes.iter().map(row).collect();
         parts.push(format!("#### {title}\n\n| action | name | details |\n|---|---|---|\n{rows}"));
+    }
+    if !plan.backups.is_empty() {
+        let item = |backup: &Backup| {
+            let left_out = plan::left_out(backup).map(|words| format!("; **{}**", escape(&words)));
+            format!("- {}: {}{}\n", code(&backup.name), escape(&backup.detail), left_out.unwrap_or_default())
+        };
+        parts.push(format!("#### Backups\n\n{}", plan.backups.iter().map(item).collect::<String>()));
     }
     if !plan.playbooks.is_empty() {
         let items = plan.playbooks.iter().map(|playbook| format!("- {}\n", escape(&plan::playbook_line(playbook))));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use baobab_core::event::{Action, Change, Loss, Plan, Playbook};
+use baobab_core::event::{Action, Backup, Change, Loss, Plan, Playbook};
 use console::Style;
 
 use super::message;
@@ -28,6 +28,7 @@ pub fn action(action: Action) -> (&'static str, &'static str, Style) {
         Action::Import => ("<", "import", CYAN),
         Action::Move => (">", "move", CYAN),
         Action::Forget => ("/", "forget", YELLOW),
+        Action::Restore => ("«", "restore", YELLOW),
         Action::Keep => ("=", "keep", DIM),
         _ => ("?", "unknown", CYAN),
     }
@@ -56,6 +57,7 @@ pub fn render(plan: &Plan, allowed: &[String], width: usize) -> String {
     for (title, changes) in sections(plan) {
         page += &titled(title, &change_lines(changes, room));
     }
+    page += &titled("Backups", &backup_lines(&plan.backups, room));
     let playbooks = plan.playbooks.iter().map(|playbook| {
         hang_styled("", if playbook.hosts.is_empty() { DIM } else { PLAIN }, &playbook_line(playbook), room)
     });
@@ -64,6 +66,21 @@ pub fn render(plan: &Plan, allowed: &[String], width: usize) -> String {
     let notes: String = plan.notes.iter().map(|note| message::problem(message::NOTE, note, width)).collect();
     let losses: String = plan.losses.iter().map(|loss| loss_lines(loss, allowed, width)).collect();
     [notes, losses].iter().filter(|part| !part.is_empty()).fold(page, |page, part| page + "\n" + part)
+}
+
+pub fn left_out(backup: &Backup) -> Option<String> {
+    (!backup.left_out.is_empty()).then(|| format!("BACKUPS LEAVE OUT {}", backup.left_out.join(", ")))
+}
+
+fn backup_lines(backups: &[Backup], room: usize) -> String {
+    let names = backups.iter().map(|backup| text::width(&clean(&backup.name))).max().unwrap_or(0).min(room / 3);
+    let mut lines = String::new();
+    for backup in backups {
+        let head = pad(&clean(&backup.name), names) + GAP;
+        lines += &hang_styled(&head, if backup.storage.is_some() { PLAIN } else { YELLOW }, &backup.detail, room);
+        lines.extend(left_out(backup).map(|words| hang_styled(&" ".repeat(names + GAP.len()), RED, &words, room)));
+    }
+    lines
 }
 
 fn loss_lines(loss: &Loss, allowed: &[String], width: usize) -> String {

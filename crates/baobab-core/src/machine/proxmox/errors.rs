@@ -14,7 +14,7 @@ const ONLY_ROOT: &str =
     "no token may set that, whatever its privileges; set it in Proxmox as root@pam, and then the same here";
 
 /// By words that an error holds. The first that fits counts.
-const ADVICE: [(&[&str], &str); 17] = [
+const ADVICE: [(&[&str], &str); 19] = [
     (&["HTTP 401"], "Proxmox refused the token; check that it exists and has not expired"),
     (&["only allowed for root@pam", "only root can set", "Only root can pass"], ONLY_ROOT),
     (&["HTTP 403"], "the token lacks a privilege; `baobab doctor` lists what is missing"),
@@ -36,6 +36,12 @@ const ADVICE: [(&[&str], &str); 17] = [
         &["device mapping not found"],
         "give the mapping a device on that node, under Datacenter → Resource Mappings, or take it from the guest",
     ),
+    (
+        &["protected backups per guest is limited"],
+        "baobab protects its backups from pruning: remove one with `baobab backup delete`, or as root on a node lift \
+         the limit with `pvesm set STORAGE --max-protected-backups -1`",
+    ),
+    (&["No space left on device", "Disk quota exceeded"], "that storage is full; make room there, and run this again"),
     (&["is lower than current size"], "a clone's disk can't be smaller than its template's"),
     (
         &["snapshot feature is not available"],

@@ -14,6 +14,11 @@ pub struct Shape {
     pub pool: Option<String>,
     /// By slot.
     pub disks: BTreeMap<String, Disk>,
+    /// A container's volumes, by slot, as Proxmox is told to make them.
+    pub layout: BTreeMap<String, String>,
+    /// The account of its first boot.
+    pub user: Option<String>,
+    pub keys: Vec<String>,
     /// The storage of its cloud-init drive.
     pub seed: Option<String>,
     pub cards: BTreeSet<Card>,
@@ -90,6 +95,29 @@ fn disks(machine: &Value) -> BTreeMap<String, Disk> {
     disks
 }
 
+fn layout(container: &Value) -> BTreeMap<String, String> {
+    let roots = blocks::of(container, "disk").filter(|disk| disk["interface"].is_null());
+    let mounts = blocks::of(container, "mount_point").enumerate().map(|(index, mount)| (format!("mp{index}"), mount));
+    let sizes = disks(container);
+    let line = |(slot, block): (String, &Value)| {
+        let mut words = vec![match &sizes[&slot] {
+            Disk { storage: Some(storage), gib } => format!("{storage}:{}", (*gib)?),
+            Disk { storage: None, .. } => text(&block["volume"])?,
+        }];
+        words.extend(text(&block["path"]).map(|path| format!("mp={path}")));
+        let flags =
+            [("acl", "acl"), ("backup", "backup"), ("quota", "quota"), ("read_only", "ro"), ("shared", "shared")];
+        words.extend(flags.iter().filter(|(key, _)| block[key] == true).map(|(_, flag)| format!("{flag}=1")));
+        if block["replicate"] == false {
+            words.push("replicate=0".into());
+        }
+        let options: Vec<&str> = blocks::of(block, "mount_options").filter_map(Value::as_str).collect();
+        words.extend(options.first().map(|_| format!("mountoptions={}", options.join(";"))));
+        Some((slot, words.join(",")))
+    };
+    roots.map(|disk| ("rootfs".into(), disk)).chain(mounts).filter_map(line).collect()
+}
+
 fn devices(machine: &Value) -> BTreeSet<Device> {
     let of_kind = |(kind, block)| {
         blocks::of(machine, block).filter_map(move |device| Some(Device { kind, name: text(&device["mapping"])? }))
@@ -119,6 +147,7 @@ impl Shape {
         let files =
             images.chain([&machine["operating_system"][0]["template_file_id"], &machine["cdrom"][0]["file_id"]]);
         let seed = text(&machine["initialization"][0]["datastore_id"]);
+        let account = &machine["initialization"][0]["user_account"][0];
         let has = |block: &str| blocks::of(machine, block).next().is_some();
         let settings = [
             (has("cpu"), "VM.Config.CPU"),
@@ -139,6 +168,9 @@ impl Shape {
             node: text(&machine["node_name"]),
             pool: text(&machine["pool_id"]),
             disks: disks(machine),
+            layout: layout(machine),
+            user: text(&account["username"]),
+            keys: blocks::of(account, "keys").filter_map(text).collect(),
             seed,
             cards: blocks::cards(machine).filter_map(card).collect(),
             macs: blocks::cards(machine).filter_map(|card| Some(text(&card["mac_address"])?.to_uppercase())).collect(),

@@ -1,7 +1,6 @@
-//! Calls to Proxmox's HTTP API, over verified TLS, and the tasks that they start.
+//! Calls to Proxmox's HTTP API, over verified TLS.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::{ExposeSecret, SecretString};
@@ -9,16 +8,13 @@ use serde_json::Value;
 use ureq::http::StatusCode;
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
+use super::tasks::Task;
 use crate::config::Environment;
-use crate::error::{Error, Kind, Result, problem};
-use crate::event::Problem;
+use crate::error::{Error, Result, problem};
 use crate::machine::proxmox::{ID_IS_TAKEN, advise};
 use crate::process::Runner;
 use crate::terraform::Source;
 
-const LONGEST_TASK: Duration = Duration::from_secs(30 * 60);
-/// A task goes on while the API restarts or the network drops for a moment.
-const FAILED_POLLS: u64 = 5;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 pub fn escaped(text: &str) -> String {
@@ -32,7 +28,7 @@ fn is_token(text: &str) -> bool {
 }
 
 pub struct Api<'a> {
-    runner: &'a Runner<'a>,
+    pub runner: &'a Runner<'a>,
     agent: ureq::Agent,
     pub endpoint: String,
     token: SecretString,
@@ -118,25 +114,22 @@ impl<'a> Api<'a> {
         }
     }
 
-    async fn call(&self, method: &'static str, path: &str, form: &[(&'static str, &str)]) -> Result<Value> {
+    pub async fn call(&self, method: &'static str, path: &str, form: &[(&str, &str)]) -> Result<Value> {
         match self.exchange(method, path, form).await? {
             (status, mut body) if status.is_success() && body.is_object() => Ok(body["data"].take()),
             (status, body) => Err(refusal(method, path, status, &body)),
         }
     }
 
-    async fn exchange(
-        &self,
-        method: &'static str,
-        path: &str,
-        form: &[(&'static str, &str)],
-    ) -> Result<(StatusCode, Value)> {
+    async fn exchange(&self, method: &'static str, path: &str, form: &[(&str, &str)]) -> Result<(StatusCode, Value)> {
         let (agent, url) = (self.agent.clone(), format!("{}/api2/json{path}", self.endpoint));
         let authorization = format!("PVEAPIToken={}", self.token.expose_secret());
-        let form: Vec<(&str, String)> = form.iter().map(|(name, value)| (*name, value.to_string())).collect();
+        let form: Vec<(String, String)> =
+            form.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
         let exchange = tokio::task::spawn_blocking(move || {
             let mut response = match method {
                 "POST" => agent.post(url).header("Authorization", authorization).send_form(form),
+                "PUT" => agent.put(url).header("Authorization", authorization).send_form(form),
                 "DELETE" => agent.delete(url).header("Authorization", authorization).call(),
                 _ => agent.get(url).header("Authorization", authorization).call(),
             }?;
@@ -163,44 +156,30 @@ impl<'a> Api<'a> {
         }
     }
 
-    /// Starts a task on a node and waits for its end.
-    pub async fn task(
-        &self,
-        method: &'static str,
-        node: &str,
-        path: &str,
-        form: &[(&'static str, &str)],
-    ) -> Result<()> {
-        let started = self.call(method, path, form).await?;
-        let id = started.as_str().ok_or_else(|| problem(format!("Proxmox started no task for {method} {path}")))?;
-        let (began, status) = (Instant::now(), format!("/nodes/{}/tasks/{}/status", escaped(node), escaped(id)));
-        let mut failed_polls = 0;
-        while began.elapsed() < LONGEST_TASK {
-            let mut pause = (began.elapsed() / 4).clamp(Duration::from_millis(100), Duration::from_secs(2));
-            match self.get(&status).await {
-                Ok(task) if task["status"] == "stopped" => {
-                    return outcome(task["exitstatus"].as_str().unwrap_or("no word of how"));
-                }
-                Ok(_) => failed_polls = 0,
-                Err(error) if error.kind == Kind::Interrupted || failed_polls == FAILED_POLLS => {
-                    let lost = |problem: Problem| problem.at(format!("the task {id} may still be at work"));
-                    return Err(Error { kind: error.kind, problems: error.problems.into_iter().map(lost).collect() });
-                }
-                Err(_) => {
-                    failed_polls += 1;
-                    pause = Duration::from_secs(failed_polls);
-                }
-            }
-            self.runner.pause(pause).await?;
+    /// Starts a task, and gives its id.
+    pub async fn begin(&self, method: &'static str, path: &str, form: &[(&str, &str)]) -> Result<String> {
+        match self.call(method, path, form).await?.as_str() {
+            Some(id) if id.starts_with("UPID:") => Ok(id.into()),
+            _ => Err(problem(format!("Proxmox started no task for {method} {path}")).into()),
         }
-        Err(problem(format!("the task {id} is still at work after 30 minutes")).hint("follow it in Proxmox").into())
     }
-}
 
-fn outcome(exit_status: &str) -> Result<()> {
-    match exit_status == "OK" || exit_status.starts_with("WARNINGS") {
-        true => Ok(()),
-        false => Err(advise(problem(format!("Proxmox's task failed: {exit_status}")).into())),
+    /// Starts a task, and waits for its end.
+    pub async fn task(&self, method: &'static str, path: &str, form: &[(&str, &str)]) -> Result<()> {
+        Task::new(self, &self.begin(method, path, form).await?).wait().await
+    }
+
+    /// The same with no limit, for one that copies disks.
+    pub async fn long_task(&self, method: &'static str, path: &str, form: &[(&str, &str)]) -> Result<()> {
+        Task::new(self, &self.begin(method, path, form).await?).follow(&|_| {}).await
+    }
+
+    /// Waits for the task that an answer names, if it names one.
+    pub async fn finish(&self, answer: &Value) -> Result<()> {
+        match answer.as_str() {
+            Some(id) => Task::new(self, id).follow(&|_| {}).await,
+            None => Ok(()),
+        }
     }
 }
 

@@ -1,9 +1,14 @@
 //! Proxmox VE: VMs and LXC containers, across a cluster.
 
 mod api;
+mod backups;
 mod doctor;
 mod found;
+mod guest;
+mod renew;
+mod restore;
 mod survey;
+mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,6 +23,7 @@ use crate::machine::Needs;
 use crate::machine::proxmox::cluster::is_on;
 use crate::machine::proxmox::entry::Found;
 use crate::machine::proxmox::fit;
+use crate::machine::proxmox::outage::Outage;
 use crate::names;
 use crate::plan::Guest;
 use crate::process::Runner;
@@ -30,6 +36,7 @@ const OURS: &str = "Taken by baobab";
 
 pub struct Proxmox<'a> {
     api: Api<'a>,
+    backup_storage: Option<String>,
 }
 
 /// Whether VM ids of one could clash with the other's. On one network, two addresses may be nodes of one cluster.
@@ -60,7 +67,7 @@ fn guest_of(entry: &Value) -> Guest {
 
 impl<'a> Proxmox<'a> {
     pub fn new(env: &Environment, runner: &'a Runner<'a>, token: Option<String>) -> Result<Self> {
-        Ok(Self { api: Api::new(env, runner, token)? })
+        Ok(Self { api: Api::new(env, runner, token)?, backup_storage: env.backup.storage.clone() })
     }
 
     /// The token's privileges on a path, with whether each reaches the paths below it too.
@@ -75,6 +82,21 @@ impl<'a> Proxmox<'a> {
 impl Driver for Proxmox<'_> {
     async fn guests(&self) -> Result<Vec<Guest>> {
         Ok(self.api.list("/cluster/resources?type=vm").await?.iter().map(guest_of).collect())
+    }
+
+    async fn outage(&self) -> Result<Outage> {
+        let mut outage = Outage::default();
+        for node in self.api.list("/nodes").await? {
+            let nodes = if node["status"] == "online" { &mut outage.up } else { &mut outage.down };
+            nodes.extend(node["node"].as_str().map(String::from));
+        }
+        if !outage.down.is_empty() {
+            // Without Sys.Audit, the nodes are counted.
+            let status = self.api.list("/cluster/status").await.unwrap_or_default();
+            let said = status.iter().find(|entry| entry["type"] == "cluster").map(|entry| !is_on(&entry["quorate"]));
+            outage.lacks_quorum = said.unwrap_or(outage.up.len() <= outage.down.len());
+        }
+        Ok(outage)
     }
 
     fn is_guest_of(&self, name: &str, host: &Host, guest: &Guest) -> bool {
@@ -98,7 +120,7 @@ impl Driver for Proxmox<'_> {
     }
 
     async fn start(&self, guest: &Guest) -> Result<()> {
-        match self.api.task("POST", &guest.node, &path(guest, "/status/start"), &[]).await {
+        match self.api.task("POST", &path(guest, "/status/start"), &[]).await {
             Err(error) if error.mentions("already running") => Ok(()),
             started => started,
         }
@@ -118,18 +140,16 @@ impl Driver for Proxmox<'_> {
     }
 
     async fn snapshot(&self, guest: &Guest, name: &str) -> Result<()> {
-        self.api
-            .task("POST", &guest.node, &path(guest, "/snapshot"), &[("snapname", name), ("description", OURS)])
-            .await
+        self.api.task("POST", &path(guest, "/snapshot"), &[("snapname", name), ("description", OURS)]).await
     }
 
     async fn delete_snapshot(&self, guest: &Guest, name: &str) -> Result<()> {
-        self.api.task("DELETE", &guest.node, &path(guest, &format!("/snapshot/{}", escaped(name))), &[]).await
+        self.api.task("DELETE", &path(guest, &format!("/snapshot/{}", escaped(name))), &[]).await
     }
 
     async fn rollback(&self, guest: &Guest, name: &str, starts: bool) -> Result<()> {
         let rollback = path(guest, &format!("/snapshot/{}/rollback", escaped(name)));
-        self.api.task("POST", &guest.node, &rollback, if starts { &[("start", "1")] } else { &[] }).await
+        self.api.task("POST", &rollback, if starts { &[("start", "1")] } else { &[] }).await
     }
 
     fn adoption(&self, guest: &Guest, sibling: Option<&str>) -> Vec<String> {

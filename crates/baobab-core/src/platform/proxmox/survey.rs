@@ -140,7 +140,7 @@ impl Proxmox<'_> {
         Ok(Config::read(&self.api.get(&path(guest, &format!("{within}/config"))).await?))
     }
 
-    async fn node(&self, name: &str, files: BTreeSet<&String>) -> Result<Node> {
+    pub(super) async fn node(&self, name: &str, files: BTreeSet<&String>) -> Result<Node> {
         let (base, mut node) = (format!("/nodes/{}", escaped(name)), Node::default());
         for entry in self.api.list(&format!("{base}/storage")).await?.iter().filter(|entry| is_on(&entry["active"])) {
             let store = Store {

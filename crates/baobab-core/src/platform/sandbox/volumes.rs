@@ -17,7 +17,7 @@ const HOST_LABEL: &str = "baobab.sandbox.host";
 #[serde(rename_all = "PascalCase")]
 pub struct Volume {
     name: String,
-    mountpoint: String,
+    pub mountpoint: String,
     labels: BTreeMap<String, String>,
 }
 
@@ -73,17 +73,18 @@ impl Sandbox<'_> {
         if copies.is_empty() {
             return Ok(());
         }
-        if guest.power == "paused" {
-            self.podman(&["unpause", &guest.id]).await?;
-        }
-        self.podman(&["stop", "--time=0", &guest.id]).await?;
+        self.stop(&guest.id).await?;
         for (slot, copy) in &copies {
             let Some(disk) = disks.get(slot) else { continue };
-            // In place, since Podman would give a new volume's root another owner at its first use.
-            self.as_owner(&["find", &disk.mountpoint, "-xdev", "-mindepth", "1", "-delete"]).await?;
+            self.empty(disk).await?;
             self.copy(&copy.mountpoint, &disk.mountpoint).await?;
         }
         Ok(())
+    }
+
+    /// In place, since Podman would give a new volume's root another owner at its first use.
+    pub(super) async fn empty(&self, disk: &Volume) -> Result<()> {
+        self.as_owner(&["find", &disk.mountpoint, "-xdev", "-mindepth", "1", "-delete"]).await
     }
 
     async fn copy(&self, from: &str, to: &str) -> Result<()> {
@@ -91,7 +92,7 @@ impl Sandbox<'_> {
     }
 
     /// Without root, a volume's files belong to users that exist only in Podman's namespace.
-    async fn as_owner(&self, command: &[&str]) -> Result<()> {
+    pub(super) async fn as_owner(&self, command: &[&str]) -> Result<()> {
         if !nix::unistd::geteuid().is_root() {
             return self.podman(&[&["unshare"], command].concat()).await.map(drop);
         }
