@@ -17,7 +17,7 @@ const LAYERS: [&[&str]; 13] = [
     &["stacks"],
     &["configure"],
     &["execute"],
-    &["planner", "scaffold"],
+    &["planner", "scaffold", "bundle"],
     &["commands"],
 ];
 
