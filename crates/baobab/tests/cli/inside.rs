@@ -6,13 +6,6 @@ use serde_json::json;
 use crate::harness::{Lab, repository};
 use crate::proxmox::cluster::{Cluster, MAIN_TF};
 
-/// Puts these lines in the place of a root's hosts.
-fn set_hosts(lab: &Lab, file: &str, lines: &str) {
-    let text = lab.read(file);
-    let (before, rest) = text.split_once("vms = {\n").unwrap();
-    lab.write(file, format!("{before}vms = {{\n    {lines}\n  }}\n{}", rest.split_once("\n  }\n").unwrap().1));
-}
-
 #[test]
 fn sandbox_volumes_live_as_a_vms_disks_do() {
     let mut lab = Lab::repository();
@@ -24,7 +17,7 @@ fn sandbox_volumes_live_as_a_vms_disks_do() {
     lab.write("baobab.yml", "ssh: { user: ansible }\nplaybooks: { bootstrap: [] }\n");
     lab.write("playbooks/site.yml", "- { hosts: baobab_hosts, gather_facts: false, roles: [data_disks] }\n");
     let up = |keys: &str, flags: &str| {
-        set_hosts(&lab, "terraform/environments/sandbox/main.tf", &format!("db = {{ host = 31, {keys} }}"));
+        lab.set_hosts("terraform/environments/sandbox/main.tf", &format!("db = {{ host = 31, {keys} }}"));
         lab.baobab(&format!("up sandbox --yes {flags}"))
     };
     let disks = |one: &str, two: &str| format!(r#"data_disks = {{ scsi1 = {{ size = 1, mount = "{one}" }}, {two} }}"#);
@@ -75,7 +68,7 @@ fn a_container_with_only_roots_key_and_a_vm_with_a_data_disk_come_up_like_any_ho
     let disk = r#"data_disks = { scsi1 = { size = 1, mount = "/srv/data" } }"#;
     let pi = format!(r#"pi = {{ host = 41, type = "lxc", groups = ["dns", "web"], {disk} }}"#);
     let off = "off = { host = 51, started = false }";
-    set_hosts(&lab, MAIN_TF, &format!("{pi}\n    db = {{ host = 31, {disk} }}\n    {off}"));
+    lab.set_hosts(MAIN_TF, &format!("{pi}\n    db = {{ host = 31, {disk} }}\n    {off}"));
     let on = |host: &str, script: &str| lab.call(&format!("ssh staging {host} --")).arg(script).run().ok();
     let as_root = |script: &str| {
         let ssh = "ssh -F none -i ~/.ssh/id_ed25519 -oBatchMode=yes -oConnectionAttempts=90 -oStrictHostKeyChecking=accept-new";

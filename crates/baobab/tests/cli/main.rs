@@ -5,6 +5,7 @@ mod harness;
 mod adopt;
 mod adoption;
 mod ansible;
+mod backups;
 mod bundle;
 mod changed;
 mod consent;

@@ -103,6 +103,13 @@ impl Lab {
         self.write(path, text.replacen(old, new, 1))
     }
 
+    /// Puts these lines in the place of a shipped root's hosts.
+    pub fn set_hosts(&self, path: &str, lines: &str) -> &Self {
+        let text = self.read(path);
+        let (before, rest) = text.split_once("vms = {\n").unwrap();
+        self.write(path, format!("{before}vms = {{\n    {lines}\n  }}\n{}", rest.split_once("\n  }\n").unwrap().1))
+    }
+
     /// Writes an executable `sh` script.
     pub fn script(&self, path: &str, body: &str) -> &Self {
         self.write(path, format!("#!/bin/sh\n{body}\n"));
