@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::keys;
 use crate::config::Lab;
 use crate::error::Result;
 use crate::process::{Captured, Cmd, Runner};
@@ -58,5 +57,5 @@ impl Checkout {
 
 async fn git(runner: &Runner<'_>, root: &Path, args: &str) -> Result<Captured> {
     let cmd = Cmd::new("git").arg("--no-optional-locks").args(args.split(' ')).dir(root);
-    runner.capture(&cmd.without([keys::VARIABLE])).await
+    runner.capture(&cmd).await
 }

@@ -9,9 +9,9 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::error::{Result, problem};
 use crate::files;
+use crate::process::BUNDLE_PASSPHRASE as VARIABLE;
 use crate::reporter::Reporter;
 
-pub const VARIABLE: &str = "BAOBAB_BUNDLE_PASSPHRASE";
 pub const MOST_RECIPIENTS: usize = 32;
 /// scrypt takes 2^N KiB. age's own default follows the machine's speed, and a slower one might refuse it.
 const WORK: u8 = 18;

@@ -17,6 +17,7 @@ use crate::event::{Problem, Verdict};
 use crate::fleet::{Fleet, Host};
 use crate::machine::Needs;
 use crate::plan::Guest;
+use crate::process::spool::{Listener, as_written};
 use crate::process::{Cmd, Runner};
 
 pub struct Sandbox<'a> {
@@ -48,12 +49,30 @@ impl<'a> Sandbox<'a> {
     }
 
     /// crun refuses machines with hybrid cgroups.
+    fn command(&self, args: &[&str]) -> Cmd {
+        Cmd::new(&self.podman).args(["--runtime", "runc"]).args(args)
+    }
+
+    /// Without root, a volume's files belong to users that exist only in Podman's namespace.
+    fn as_owner(&self, words: &[&str]) -> Cmd {
+        match nix::unistd::geteuid().is_root() {
+            true => Cmd::new(words[0]).args(&words[1..]),
+            false => self.command(&["unshare"]).args(words),
+        }
+    }
+
     async fn podman(&self, args: &[&str]) -> Result<String> {
-        self.runner
-            .uninterruptible()
-            .capture(&Cmd::new(&self.podman).args(["--runtime", "runc"]).args(args))
-            .await?
-            .or_fail(&format!("podman {}", args[0]))
+        self.runner.uninterruptible().capture(&self.command(args)).await?.or_fail(&format!("podman {}", args[0]))
+    }
+
+    /// For a step that takes a while and can be repeated. Ctrl-C ends it, and after a kill the next run waits for it.
+    async fn lasting(&self, cmd: &Cmd, what: &str) -> Result<()> {
+        let finished = self.runner.follow(cmd, "sandbox", Listener::Lines(&mut as_written)).await?;
+        if finished.code == 0 {
+            return Ok(());
+        }
+        self.runner.reporter.interrupt.check()?;
+        Err(finished.failure(what).into())
     }
 
     async fn listing(&self, args: &[&str]) -> Result<Vec<Value>> {
@@ -64,7 +83,7 @@ impl<'a> Sandbox<'a> {
         if self.guests().await?.iter().any(|guest| guest.id == id && guest.power == "paused") {
             self.podman(&["unpause", id]).await?;
         }
-        self.podman(&["stop", "--ignore", "--time=10", id]).await.map(drop)
+        self.lasting(&self.command(&["stop", "--ignore", "--time=10", id]), "podman stop").await
     }
 
     /// Podman's arguments, with an empty word in the place of the image.

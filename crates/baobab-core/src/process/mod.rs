@@ -26,6 +26,9 @@ use crate::event::Problem;
 use crate::files;
 use crate::reporter::Reporter;
 
+/// baobab's own secret, which no child gets.
+pub const BUNDLE_PASSPHRASE: &str = "BAOBAB_BUNDLE_PASSPHRASE";
+
 /// A command line, built in one place and run in another. Secrets go in `env`, never in `args`.
 #[derive(Clone, Default)]
 pub struct Cmd {
@@ -153,7 +156,7 @@ impl Runner<'_> {
     fn spawn(&self, cmd: &Cmd, stdout: impl Into<Stdio>, stderr: impl Into<Stdio>) -> Result<Child> {
         tracing::debug!(dir = ?cmd.dir, "running {}", self.reporter.redacted(cmd.shown()));
         let mut command = tokio::process::Command::new(&cmd.program);
-        command.args(&cmd.args).stdout(stdout).stderr(stderr);
+        command.args(&cmd.args).stdout(stdout).stderr(stderr).env_remove(BUNDLE_PASSPHRASE);
         for (name, value) in &cmd.env {
             match value {
                 Some(value) => command.env(name, value),

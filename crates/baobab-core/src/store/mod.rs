@@ -5,6 +5,7 @@
 //! runs/ID/                 run.json and the tools' logs
 //! plugin-cache/            Terraform's providers
 //! roots/                   which stack is writing to a server from each root
+//! replaced/                what `bundle restore` has written over
 //! galaxy/                  roles and collections; envs/ENV/galaxy leads to an environment's
 //! envs/ENV/lock            who is at work
 //! envs/ENV/journal.json    what is still owed to each host

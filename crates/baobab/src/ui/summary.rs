@@ -29,12 +29,12 @@ impl Ending {
     pub fn of(command: &Command, options: &Options) -> Self {
         use Command::*;
         match command {
-            Upgrade if options.check => Self::Look,
+            Upgrade | BundleRestore { .. } if options.check => Self::Look,
             Tf { .. } | Ssh { .. } => Self::Child,
             Adopt { .. } | Graph { .. } | Schema | Runs { .. } => Self::Document,
             Plan { .. } => Self::Plan,
             Drift { .. } | Validate { .. } | Doctor { .. } | Status { .. } => Self::Look,
-            SnapshotList { .. } | StateList | EnvList | EnvDiff { .. } => Self::Look,
+            SnapshotList { .. } | BackupList { .. } | StateList | EnvList | EnvDiff { .. } => Self::Look,
             _ => Self::Work,
         }
     }

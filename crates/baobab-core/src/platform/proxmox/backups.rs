@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::api::escaped;
 use super::tasks::Task;
 use super::{Proxmox, restore};
-use crate::error::{Result, gather, problem};
+use crate::error::{Error, Result, gather, problem};
 use crate::event::Problem;
 use crate::machine::backup::{Backup, Contents, Mark, Shelf};
 use crate::machine::proxmox::cluster::is_on;
@@ -18,6 +18,8 @@ use crate::plan::Guest;
 use crate::plan::disks::Restore;
 use crate::platform::Progress;
 use crate::platform::backups::{Examined, Keeper};
+
+const NEARLY_FULL: u64 = 1 << 30;
 
 /// A storage that takes backups, as one node has it.
 struct Place {
@@ -92,6 +94,20 @@ impl Proxmox<'_> {
     async fn backups_at(&self, place: &Place, query: &str) -> Result<Vec<Backup>> {
         let listed = self.api.list(&format!("{}?content=backup{query}", place.path())).await?;
         Ok(listed.iter().filter_map(|entry| place.backup(entry)).collect())
+    }
+
+    /// A storage that runs full may show as no more than a broken pipe.
+    async fn with_room(&self, place: &Place, mut error: Error) -> Error {
+        let listed = self.api.list(&format!("/nodes/{}/storage", escaped(&place.node))).await.unwrap_or_default();
+        let free =
+            listed.iter().find(|entry| entry["storage"] == *place.storage).and_then(|entry| entry["avail"].as_u64());
+        if let Some((failed, free)) = error.problems.last_mut().zip(free) {
+            failed.details.push(format!("{} has {} free", place.storage, names::size(free)));
+            if free < NEARLY_FULL {
+                failed.hint = Some("that storage is full; make room there, and run this again".into());
+            }
+        }
+        error
     }
 
     /// Proxmox leaves out of a list, in silence, each backup that the token could not restore.
@@ -178,8 +194,10 @@ impl Keeper for Proxmox<'_> {
             ("notes-template", &notes),
         ];
         let task = self.api.begin("POST", &format!("/nodes/{}/vzdump", escaped(&guest.node)), &form).await?;
-        Task::new(&self.api, &task).follow(progress).await?;
         let place = Place { storage: storage.into(), node: guest.node.clone(), is_shared: false };
+        if let Err(error) = Task::new(&self.api, &task).follow(progress).await {
+            return Err(self.with_room(&place, error.unless_interrupted()?).await);
+        }
         let listed = self.backups_at(&place, &format!("&vmid={}", guest.id)).await?;
         let taken = listed.into_iter().filter(|backup| backup.mark().as_ref() == Some(mark));
         let unlisted =

@@ -90,7 +90,10 @@ impl<'t> Task<'t> {
             for line in lines.iter().filter_map(|line| line["t"].as_str()).filter(|line| *line != "no content") {
                 self.read += 1;
                 percent = PERCENT.captures(line).map(|found| found[1].to_string()).or(percent);
-                self.errors.extend(line.strip_prefix("ERROR: ").map(String::from));
+                // A compressor complains in its own words.
+                self.errors.extend(
+                    line.strip_prefix("ERROR: ").or(line.starts_with("zstd: ").then_some(line)).map(String::from),
+                );
                 self.errors.drain(..self.errors.len().saturating_sub(ERRORS_KEPT));
             }
             if lines.len() < LINES_AT_ONCE {

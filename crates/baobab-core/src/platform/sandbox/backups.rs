@@ -86,13 +86,14 @@ impl Sandbox<'_> {
     async fn write_archives(&self, guest: &Guest, folder: &Path) -> Result<Vec<String>> {
         let mut parts = Vec::new();
         if !guest.is_only_disks() {
-            self.podman(&["export", "--output", &archive(folder, ROOT), &guest.id]).await?;
+            self.lasting(&self.command(&["export", "--output", &archive(folder, ROOT), &guest.id]), "podman export")
+                .await?;
             parts.push(ROOT.into());
         }
         for (slot, disk) in self.volumes(guest).await?.disks {
             let create =
                 ["--create", "--sparse", "--file", &archive(folder, &slot), "--directory", &disk.mountpoint, "."];
-            self.as_owner(&[&TAR[..], &create].concat()).await?;
+            self.lasting(&self.as_owner(&[&TAR[..], &create].concat()), "copying a data disk").await?;
             parts.push(slot);
         }
         Ok(parts)
@@ -220,14 +221,15 @@ impl Keeper for Sandbox<'_> {
         let parts = record_in(&folder)?.parts;
         if !restore.lacks_system {
             progress("its system");
-            self.podman(&["import", "--quiet", &archive(&folder, ROOT), &image]).await?;
+            self.lasting(&self.command(&["import", "--quiet", &archive(&folder, ROOT), &image]), "podman import")
+                .await?;
         }
         for (slot, disk) in self.volumes(guest).await?.disks.iter().filter(|(slot, _)| parts.contains_key(*slot)) {
             progress(slot);
-            self.empty(disk).await?;
+            self.lasting(&self.as_owner(&disk.emptying()), "emptying a data disk").await?;
             let extract =
                 ["--extract", "--same-permissions", "--file", &archive(&folder, slot), "--directory", &disk.mountpoint];
-            self.as_owner(&[&TAR[..], &extract].concat()).await?;
+            self.lasting(&self.as_owner(&[&TAR[..], &extract].concat()), "filling a data disk").await?;
         }
         match restore.lacks_system {
             true => drop(self.podman(&["start", &guest.id]).await?),

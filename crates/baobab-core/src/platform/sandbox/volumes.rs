@@ -9,7 +9,6 @@ use serde::Deserialize;
 use super::Sandbox;
 use crate::error::Result;
 use crate::plan::Guest;
-use crate::process::Cmd;
 
 const HOST_LABEL: &str = "baobab.sandbox.host";
 
@@ -19,6 +18,13 @@ pub struct Volume {
     name: String,
     pub mountpoint: String,
     labels: BTreeMap<String, String>,
+}
+
+impl Volume {
+    /// In place, since Podman would give a new volume's root another owner at its first use.
+    pub fn emptying(&self) -> [&str; 6] {
+        ["find", &self.mountpoint, "-xdev", "-mindepth", "1", "-delete"]
+    }
 }
 
 #[derive(Default)]
@@ -76,27 +82,17 @@ impl Sandbox<'_> {
         self.stop(&guest.id).await?;
         for (slot, copy) in &copies {
             let Some(disk) = disks.get(slot) else { continue };
-            self.empty(disk).await?;
+            self.change(&disk.emptying()).await?;
             self.copy(&copy.mountpoint, &disk.mountpoint).await?;
         }
         Ok(())
     }
 
-    /// In place, since Podman would give a new volume's root another owner at its first use.
-    pub(super) async fn empty(&self, disk: &Volume) -> Result<()> {
-        self.as_owner(&["find", &disk.mountpoint, "-xdev", "-mindepth", "1", "-delete"]).await
-    }
-
     async fn copy(&self, from: &str, to: &str) -> Result<()> {
-        self.as_owner(&["cp", "--archive", "--reflink=auto", "--no-target-directory", from, to]).await
+        self.change(&["cp", "--archive", "--reflink=auto", "--no-target-directory", from, to]).await
     }
 
-    /// Without root, a volume's files belong to users that exist only in Podman's namespace.
-    pub(super) async fn as_owner(&self, command: &[&str]) -> Result<()> {
-        if !nix::unistd::geteuid().is_root() {
-            return self.podman(&[&["unshare"], command].concat()).await.map(drop);
-        }
-        let cmd = Cmd::new(command[0]).args(&command[1..]);
-        self.runner.uninterruptible().capture(&cmd).await?.or_fail("copying a data disk").map(drop)
+    async fn change(&self, words: &[&str]) -> Result<()> {
+        self.runner.uninterruptible().capture(&self.as_owner(words)).await?.or_fail("copying a data disk").map(drop)
     }
 }

@@ -3,18 +3,18 @@
 mod proxmox;
 mod renewals;
 mod restores;
-mod sandbox;
+pub mod sandbox;
 
 use serde_json::{Value, json};
 
 use crate::harness::{Lab, Run};
 use crate::proxmox::cluster::{Cluster, MAIN_TF, SETTINGS};
 
-const DB: &str = r#"db = { host = 31, data_disks = { scsi1 = { size = 9, mount = "/srv" } } }"#;
-const PI: &str = r#"pi = { host = 41, type = "lxc", data_disks = { mp0 = { size = 9, mount = "/srv" } } }"#;
+pub const DB: &str = r#"db = { host = 31, data_disks = { scsi1 = { size = 9, mount = "/srv" } } }"#;
+pub const PI: &str = r#"pi = { host = 41, type = "lxc", data_disks = { mp0 = { size = 9, mount = "/srv" } } }"#;
 
 /// Staging with these hosts, made, and with backups to this storage.
-fn cluster(hosts: &[&str], storage: &str) -> Cluster {
+pub fn cluster(hosts: &[&str], storage: &str) -> Cluster {
     let lab = Cluster::quick();
     lab.order(json!(["add_file", "local:vztmpl/baobab-debian-13.tar.zst"]));
     lab.write(SETTINGS, lab.read(SETTINGS).replace("dns:\n  zone: staging.lab.example\n", ""));
@@ -25,7 +25,7 @@ fn cluster(hosts: &[&str], storage: &str) -> Cluster {
     lab
 }
 
-fn read(lab: &Cluster, id: u32, slot: &str) -> Value {
+pub fn read(lab: &Cluster, id: u32, slot: &str) -> Value {
     lab.order(json!(["read", id, slot]))
 }
 
@@ -36,6 +36,6 @@ fn ids(lab: &Lab, env: &str, host: &str) -> Vec<String> {
 }
 
 #[track_caller]
-fn is_settled(lab: &Lab, env: &str) -> Run {
+pub fn is_settled(lab: &Lab, env: &str) -> Run {
     lab.baobab(&format!("plan {env} --detailed-exitcode")).ok()
 }

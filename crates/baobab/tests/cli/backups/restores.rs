@@ -1,6 +1,6 @@
 //! `restore` on the test API, with the real provider.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{DB, PI, cluster, ids, is_settled, read};
 use crate::harness::Signal;
@@ -30,15 +30,16 @@ fn a_vm_is_restored_in_place_also_after_a_failure_and_a_cut() {
     lab.baobab("up staging --yes").exits(3).says("`baobab restore staging db` finishes it");
 
     lab.order(json!(["take_time", 0.3]));
-    let mut cut = lab.call(restore).spawn();
-    cut.wait_until("the restore's task", || {
-        lab.read(".baobab/envs/staging/journal.json").matches("qmrestore").count() == 1
-            && lab.guest(2031)["config"]["lock"].is_string()
-    });
+    let task = || {
+        let journal: Value = serde_json::from_str(&lab.read(".baobab/envs/staging/journal.json")).unwrap();
+        journal["restores"]["db"]["task"].as_str().map(String::from)
+    };
+    let (failed, mut cut) = (task(), lab.call(restore).spawn());
+    cut.wait_until("another task begins", || task().is_some() && task() != failed);
     cut.signal(Signal::SIGKILL);
     cut.wait();
     lab.order(json!(["take_time", 0]));
-    lab.baobab(restore).ok().says(&format!("restored db from {first}"));
+    lab.baobab(restore).ok().says(&format!("restored db from {first}")).says("only finishes that");
     assert_eq!(holds(), ["old", "in no backup"]);
     assert_eq!(lab.guest(2031)["power"], "running");
     assert_eq!(ids(&lab, "staging", "db").len(), 2, "what was half written was backed up");
@@ -62,7 +63,7 @@ fn hosts_that_were_destroyed_or_have_vanished_come_back() {
     assert_eq!(lab.vm_ids(), [2041, 9013]);
     lab.baobab("restore staging db --yes").ok();
     assert_eq!(holds(), ["photos", "lists"]);
-    is_settled(&lab, "staging").says("bootstrap.yml").lacks("bootstrap.yml on");
+    is_settled(lab.recording_playbook("bootstrap"), "staging").says("bootstrap.yml: no host is new");
 
     lab.order(json!(["remove", 2031]));
     lab.order(json!(["write", 2041, "mp0", "broken"]));

@@ -1,14 +1,18 @@
-//! A run can be cut at any moment, in any way, and one more `up` finishes the job.
+//! A run can be cut at any moment, in any way, and the same command finishes the job.
 //!
-//! `BAOBAB_CRASH_TEST=full` cuts at every step boundary and at 30 seeded moments, with each signal.
+//! `BAOBAB_CRASH_TEST=full` cuts at every step boundary and at seeded moments, with each signal.
+
+mod moments;
+mod proxmox;
+mod sandbox;
 
 use std::collections::BTreeMap;
 use std::process::Stdio;
-use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::harness::{Lab, Process, Signal, wait_until};
+use crate::harness::{Lab, Signal, wait_until};
+use moments::{Moment, cases, cut};
 
 const UP: &str = "up lab --yes";
 const HOSTS: [&str; 3] = ["app1", "app2", "dns1"];
@@ -61,35 +65,10 @@ fn outcome(lab: &Lab) -> Vec<String> {
     vec![state["outputs"].to_string(), lab.read(Lab::HOSTS), zones.ok().stdout, ran.join("\n")]
 }
 
-#[derive(Debug, Clone, Copy)]
-enum Moment {
-    /// When this many step events have been printed.
-    Boundary(usize),
-    After(Duration),
-}
-
-fn step_events(text: &str) -> usize {
-    text.matches(r#""event":"step""#).count()
-}
-
 /// Says whether the run was still at work when the signal came.
-#[allow(clippy::print_stdout, reason = "the full form reports its progress")]
 fn cut_and_finish(moment: Moment, signal: Signal, expected: &[String]) -> bool {
-    let (lab, began) = (lab(), Instant::now());
-    let mut run = lab.call(&format!("--json {UP}")).spawn();
-    let has_come = |run: &mut Process| match moment {
-        Moment::Boundary(number) => step_events(&run.so_far().stdout) >= number,
-        Moment::After(time) => began.elapsed() >= time,
-    };
-    while run.is_running() && !has_come(&mut run) {
-        std::thread::sleep(Duration::from_millis(2));
-    }
-    let was_cut = run.is_running();
-    if was_cut {
-        run.signal_group(signal);
-    }
-    let cut = run.wait();
-    println!("{moment:?} {signal}: exit {}, after {} step events", cut.code, step_events(&cut.stdout));
+    let lab = lab();
+    let (was_cut, _) = cut(&lab, UP, moment, signal);
     let kept = finished(&lab);
 
     lab.baobab(UP).ok();
@@ -104,27 +83,10 @@ fn cut_and_finish(moment: Moment, signal: Signal, expected: &[String]) -> bool {
 #[test]
 #[allow(clippy::print_stdout, reason = "the full form reports its progress")]
 fn one_more_up_ends_as_an_uncut_run_does() {
-    let (uncut, began) = (lab(), Instant::now());
-    let boundaries = step_events(&uncut.json(UP).ok().stdout);
-    let (took, expected) = (began.elapsed(), outcome(&uncut));
-
-    let mut seed = 0x0BA0_BAB5_u64;
-    let mut random = || {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        Moment::After(took.mul_f64((seed >> 11) as f64 / (1u64 << 53) as f64))
-    };
-    let signals = [Signal::SIGINT, Signal::SIGKILL];
-    let cases: Vec<(Moment, Signal)> = match std::env::var("BAOBAB_CRASH_TEST").as_deref() {
-        Ok("full") => {
-            let moments = (1..=boundaries).map(Moment::Boundary).chain((0..30).map(|_| random()));
-            moments.flat_map(|moment| signals.map(|signal| (moment, signal))).collect()
-        }
-        // As the apply ends, and as the bootstrap begins.
-        _ => [Moment::Boundary(13), Moment::Boundary(6), random(), random()]
-            .into_iter()
-            .zip(signals.into_iter().cycle())
-            .collect(),
-    };
+    let uncut = lab();
+    // As the apply ends, and as the bootstrap begins.
+    let cases = cases(&uncut, UP, &[13, 6], 30);
+    let expected = outcome(&uncut);
     let run_all = |cases: &[(Moment, Signal)]| {
         cases.iter().filter(|(moment, signal)| cut_and_finish(*moment, *signal, &expected)).count()
     };
