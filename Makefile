@@ -54,7 +54,7 @@ test-vm: ## `up staging` on a real VM under QEMU; slow
 lint: ## The lints alone
 	@scripts/check lint
 
-crash-test: ## Cut `up` at every step and at random moments; play 1,000 random steps of users
+crash-test: ## Cut `up`, backups and restores at every step and at random moments; play 1,000 random steps of users
 	scripts/setup test
 	BAOBAB_CRASH_TEST=full cargo test --locked --workspace --test cli -- crash:: sequences:: --nocapture --test-threads 1
 

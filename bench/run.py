@@ -1,6 +1,6 @@
 """baobab's benchmarks. Every figure is a ratio within one run; see docs/performance.md.
 
-Usage: python3 bench/run.py [--rounds N] [sandbox] [plan] [output] [scale]
+Usage: python3 bench/run.py [--rounds N] [sandbox] [plan] [output] [backup] [scale]
 """
 
 from __future__ import annotations
@@ -14,13 +14,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from bench import output, sandbox, scale
+from bench import backup, output, sandbox, scale
 from bench.measure import REPOSITORY
 
 PARTS = {
     "sandbox": sandbox.measure,
     "plan": sandbox.repeated_plan,
     "output": output.measure,
+    "backup": backup.measure,
     "scale": scale.measure,
 }
 INSIDE = "BAOBAB_BENCH_NAMESPACE"

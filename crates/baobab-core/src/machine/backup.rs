@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::event::Problem;
@@ -14,6 +14,7 @@ use crate::names;
 
 /// With the mark's format version.
 const OURS: &str = "baobab/1 ";
+const GUARDED_FOR: SignedDuration = SignedDuration::from_hours(90 * 24);
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -29,6 +30,8 @@ pub struct Backup {
     pub taken: Timestamp,
     pub bytes: u64,
     pub notes: String,
+    /// Against pruning.
+    pub is_protected: bool,
     /// Its last verification failed.
     pub is_damaged: bool,
 }
@@ -108,6 +111,12 @@ impl Backup {
             before: field("before"),
             run: field("run")?,
         })
+    }
+
+    /// Whether it can do without protection, where only so many may have it. One that was taken before a loss may be
+    /// the only copy of something that has not been missed yet.
+    pub fn may_go_unprotected(&self, now: Timestamp) -> bool {
+        self.mark().is_some_and(|mark| mark.before.is_none() || now.duration_since(self.taken) > GUARDED_FOR)
     }
 
     /// As in `2026-03-14 09:15 UTC, 3h ago`.
@@ -217,6 +226,21 @@ mod tests {
         ];
         for (backups, expected) in table {
             assert_eq!(ties(backups), expected, "{backups:?}");
+        }
+    }
+
+    #[test]
+    fn only_baobabs_own_gives_up_its_protection_and_one_from_before_a_loss_only_when_old() {
+        let before_loss = Mark { before: Some("up".into()), ..Mark::default() }.to_string();
+        let table = [
+            ("db".into(), 999, false),
+            (mark("", "", ""), 0, true),
+            (before_loss.clone(), 90, false),
+            (before_loss, 91, true),
+        ];
+        for (notes, days, expected) in table {
+            let (backup, now) = (Backup { notes, ..Backup::default() }, Timestamp::from_second(days * 86_400).unwrap());
+            assert_eq!(backup.may_go_unprotected(now), expected, "{} after {days} days", backup.notes);
         }
     }
 

@@ -24,7 +24,7 @@ pub struct Restore {
     pub is_made_first: bool,
     /// A run that was cut has written it, so only the last touches are left.
     pub is_written: bool,
-    /// The slots of its entry's data disks.
+    /// In the sandbox, the slots of its entry's data disks.
     pub slots: BTreeSet<String>,
     /// As its entry has it, on Proxmox.
     pub shape: Option<Shape>,

@@ -233,7 +233,7 @@ fn others_are_left_alone(case: &Case<'_>) -> Vec<Problem> {
     }
     let pending = format!("other hosts have changes pending: {}", names::list(others.iter().map(|other| other.name())));
     vec![problem(pending).hint(format!(
-        "rebuild leaves them alone, so run `baobab up {}` first; if they follow from the rebuild, list them last",
+        "they are left alone here, so run `baobab up {}` first; if they follow from a rebuild, list them last",
         case.evidence.env
     ))]
 }

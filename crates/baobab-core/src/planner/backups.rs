@@ -112,6 +112,13 @@ pub async fn create(stacks: &Stacks<'_>, named: &[String]) -> Result<Plan> {
                 problem(format!("the guest {} has the id of {host}, but is called {}", guest.id, guest.name));
             evidence.obstacles.push(stranger.hint(format!("`baobab plan {}` shows what became of {host}", env.name)));
         }
+        if session.journal().is_torn(host) {
+            let torn =
+                problem(format!("a restore or rebuild of {host} was cut, so a backup would hold only half of it"));
+            evidence
+                .obstacles
+                .push(torn.hint("finish that with the same command, or name the other hosts with --host"));
+        }
         let mark = holders.mark(host, evidence.inventory.hosts.get(host).map(String::as_str), false);
         guests.insert(host.clone(), (guest.clone(), mark));
         // What keeps this from being read makes the backup fail too, for that host alone.

@@ -14,7 +14,6 @@ use crate::plan::{Guest, Plan, Purpose};
 use crate::platform::Platform;
 use crate::session::Session;
 use crate::stacks::Stacks;
-use crate::store::journal::Stage;
 
 /// As the settings have it.
 pub fn policy(env: &Environment) -> Policy {
@@ -106,10 +105,9 @@ impl Asking<'_> {
 /// `up` would take a half-written host for whole, or make it anew and empty. So it waits, unless the host is named.
 fn with_unfinished(session: &Session<'_>, given: &Given, plan: Plan) -> Plan {
     let (journal, env, stakes) = (session.journal(), &session.env.name, plan.stakes());
-    let restores = journal.restores.iter().map(|(host, record)| {
-        let is_torn = record.stage == Stage::Writing || (record.stage == Stage::Chosen && record.was_absent);
-        (host, "restore", is_torn.then(|| format!("baobab restore {env} {host}")))
-    });
+    let restores = journal.restores.keys();
+    let restores =
+        restores.map(|host| (host, "restore", journal.is_torn(host).then(|| format!("baobab restore {env} {host}"))));
     let renewals = journal.renewals.keys();
     let renewals = renewals.map(|host| (host, "rebuild", Some(format!("baobab rebuild {env} {host} --keep-data"))));
     let (mut given_up, mut obstacles) = (Vec::new(), Vec::new());

@@ -193,6 +193,13 @@ impl Journal {
         self.hosts.get(name).is_some_and(|record| record.needs_bootstrap)
     }
 
+    /// Whether a restore or a renewal that was cut has left it neither as it was nor as it should be.
+    pub fn is_torn(&self, name: &str) -> bool {
+        let is_begun =
+            |record: &Restoring| record.stage == Stage::Writing || (record.stage == Stage::Chosen && record.was_absent);
+        self.renewals.contains_key(name) || self.restores.get(name).is_some_and(is_begun)
+    }
+
     pub fn machine_made(&mut self, name: &str) {
         *self.host(name) = HostRecord {
             made: true,

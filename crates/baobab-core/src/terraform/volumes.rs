@@ -1,6 +1,6 @@
 //! The sandbox's data disks. They are resources beside their host's, but what befalls them befalls the host.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::event::Action;
 use crate::plan::Resource;
@@ -10,6 +10,13 @@ fn host_of(address: &str, block: &str) -> Option<(String, String)> {
     let (module, key) = address.strip_suffix("\"]")?.rsplit_once(&format!("terraform_data.{block}[\""))?;
     let (host, slot) = key.split_once('/').unwrap_or((key, ""));
     Some((format!("{module}terraform_data.vm[\"{host}\"]"), slot.into()))
+}
+
+/// Of the data disks that the host at this address will have.
+pub fn slots(resources: &[Resource], machine: &str) -> BTreeSet<String> {
+    let staying = resources.iter().filter(|resource| resource.action != Action::Delete);
+    let disks = staying.filter_map(|resource| host_of(&resource.address, "disk"));
+    disks.filter(|(host, _)| host == machine).map(|(_, slot)| slot).collect()
 }
 
 /// For a plan that keeps to one host. It would take in every host's disks, on which each depends, unless one is named.

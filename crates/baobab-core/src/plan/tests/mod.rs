@@ -1,5 +1,6 @@
 //! The decisions as tables, on made-up evidence.
 
+mod backups;
 mod consent;
 mod losses;
 mod ownership;

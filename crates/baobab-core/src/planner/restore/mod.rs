@@ -59,7 +59,7 @@ pub async fn writing(run: &mut Run<'_>, target: &mut Target, from: Option<&str>)
         there: if is_written { There::Blank } else { place.there.clone() },
         is_made_first: !made.is_empty(),
         is_written,
-        slots: target.slots(),
+        slots: target.slots.clone(),
         shape: target.shape().cloned(),
         kept: if record.stage == Stage::Writing || is_written { record.kept.clone() } else { Default::default() },
         backup,

@@ -24,6 +24,8 @@ pub struct Target {
     pub is_tainted: bool,
     /// On Proxmox.
     pub need: Option<Need>,
+    /// In the sandbox, of its entry's data disks.
+    pub slots: BTreeSet<String>,
     /// As the output will list it.
     listed: Option<(HostName, Host)>,
     /// Its machine, and the resources beside that which are its own.
@@ -98,6 +100,7 @@ impl Target {
             listed: run.read(&changes.outputs).and_then(|reading| {
                 reading.hosts.into_iter().find(|(name, _)| **name == *host && !reading.unsure.contains(host))
             }),
+            slots: volumes::slots(&changes.resources, &resource.address),
             is_narrow: false,
             new,
             need,
@@ -158,12 +161,6 @@ impl Target {
 
     pub fn shape(&self) -> Option<&Shape> {
         self.need.as_ref()?.after.as_ref()
-    }
-
-    /// Of its entry's data disks.
-    pub fn slots(&self) -> BTreeSet<String> {
-        let disks = self.listed.as_ref().and_then(|(_, host)| host.vm.get("data_disks")?.as_object());
-        disks.into_iter().flat_map(|disks| disks.keys().cloned()).collect()
     }
 }
 

@@ -19,6 +19,7 @@ use crate::plan::disks::Restore;
 use crate::platform::Progress;
 use crate::platform::backups::{Examined, Keeper};
 
+const TOO_MANY_PROTECTED: &str = "protected backups per guest is limited";
 const NEARLY_FULL: u64 = 1 << 30;
 
 /// A storage that takes backups, as one node has it.
@@ -45,12 +46,39 @@ impl Place {
             taken: jiff::Timestamp::from_second(entry["ctime"].as_i64()?).ok()?,
             bytes: entry["size"].as_u64().unwrap_or_default(),
             notes: entry["notes"].as_str().unwrap_or_default().into(),
+            is_protected: is_on(&entry["protected"]),
             is_damaged: entry["verification"]["state"] == "failed",
         })
     }
 }
 
+fn path_of(backup: &Backup) -> String {
+    let storage = backup.id.split(':').next().unwrap_or_default();
+    format!("/nodes/{}/storage/{}/content/{}", escaped(&backup.node), escaped(storage), escaped(&backup.id))
+}
+
 impl Proxmox<'_> {
+    /// With `remove=0` it prunes nothing. Protected, it is neither pruned by a job nor counted among the backups
+    /// that a job keeps, which would cost one of those its place.
+    async fn dump(&self, guest: &Guest, storage: &str, mark: &Mark, progress: Progress<'_>) -> Result<()> {
+        let notes = mark.to_string();
+        let form = [
+            ("vmid", &*guest.id),
+            ("storage", storage),
+            ("mode", "snapshot"),
+            ("compress", "zstd"),
+            ("remove", "0"),
+            ("protected", "1"),
+            ("notes-template", &notes),
+        ];
+        let task = self.api.begin("POST", &format!("/nodes/{}/vzdump", escaped(&guest.node)), &form).await?;
+        Task::new(&self.api, &task).follow(progress).await
+    }
+
+    async fn protect(&self, backup: &Backup, is_on: bool) -> Result<()> {
+        self.api.call("PUT", &path_of(backup), &[("protected", if is_on { "1" } else { "0" })]).await.map(drop)
+    }
+
     /// Each shared storage once.
     async fn places(&self, gaps: &mut Vec<Problem>) -> Result<Vec<Place>> {
         let (mut places, mut inactive, mut down) = (Vec::<Place>::new(), BTreeMap::new(), Vec::new());
@@ -180,38 +208,31 @@ impl Keeper for Proxmox<'_> {
         &guest.node
     }
 
-    /// With `remove=0` it prunes nothing. Protected, it is neither pruned by a job nor counted among the backups
-    /// that a job keeps, which would cost one of those its place.
     async fn take(&self, guest: &Guest, storage: &str, mark: &Mark, progress: Progress<'_>) -> Result<Backup> {
-        let notes = mark.to_string();
-        let form = [
-            ("vmid", &*guest.id),
-            ("storage", storage),
-            ("mode", "snapshot"),
-            ("compress", "zstd"),
-            ("remove", "0"),
-            ("protected", "1"),
-            ("notes-template", &notes),
-        ];
-        let task = self.api.begin("POST", &format!("/nodes/{}/vzdump", escaped(&guest.node)), &form).await?;
         let place = Place { storage: storage.into(), node: guest.node.clone(), is_shared: false };
-        if let Err(error) = Task::new(&self.api, &task).follow(progress).await {
+        let listed = async || self.backups_at(&place, &format!("&vmid={}", guest.id)).await;
+        let mut dumped = self.dump(guest, storage, mark, progress).await;
+        if dumped.as_ref().is_err_and(|error| error.mentions(TOO_MANY_PROTECTED)) {
+            let can_yield = |old: &Backup| old.is_protected && old.may_go_unprotected(jiff::Timestamp::now());
+            if let Some(oldest) = listed().await?.into_iter().filter(can_yield).min_by_key(|old| old.taken) {
+                self.protect(&oldest, false).await?;
+                let open = problem(format!("{} gives its protection to the new backup, and may be pruned", oldest.id));
+                self.api.runner.reporter.warn(open.at(format!("{storage} protects only so many backups of a guest")));
+                dumped = self.dump(guest, storage, mark, progress).await;
+            }
+        }
+        if let Err(error) = dumped {
             return Err(self.with_room(&place, error.unless_interrupted()?).await);
         }
-        let listed = self.backups_at(&place, &format!("&vmid={}", guest.id)).await?;
-        let taken = listed.into_iter().filter(|backup| backup.mark().as_ref() == Some(mark));
-        let unlisted =
-            || problem(format!("the backup's task ended well, but {storage} doesn't list it")).at(task).into();
+        let taken = listed().await?.into_iter().filter(|backup| backup.mark().as_ref() == Some(mark));
+        let unlisted = || problem(format!("the backup's task ended well, but {storage} doesn't list it")).into();
         taken.max_by_key(|backup| backup.taken).ok_or_else(unlisted)
     }
 
     async fn delete(&self, backup: &Backup) -> Result<()> {
-        let storage = backup.id.split(':').next().unwrap_or_default().into();
-        let place = Place { storage, node: backup.node.clone(), is_shared: backup.is_shared };
-        let path = format!("{}/{}", place.path(), escaped(&backup.id));
-        self.api.call("PUT", &path, &[("protected", "0")]).await?;
-        let Err(error) = self.api.task("DELETE", &path, &[]).await else { return Ok(()) };
-        gather([Err(error), self.api.call("PUT", &path, &[("protected", "1")]).await]).map(drop)
+        self.protect(backup, false).await?;
+        let Err(error) = self.api.task("DELETE", &path_of(backup), &[]).await else { return Ok(()) };
+        gather([Err(error), self.protect(backup, backup.is_protected).await]).map(drop)
     }
 
     async fn examine(&self, restore: &Restore, contents: &Contents) -> Result<Examined> {

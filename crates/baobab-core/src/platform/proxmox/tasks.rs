@@ -46,7 +46,11 @@ impl<'t> Task<'t> {
 
     /// For one that copies disks, and so takes as long as it takes.
     pub async fn follow(mut self, progress: Progress<'_>) -> Result<()> {
-        self.end(Some(progress)).await
+        let ended = self.end(Some(progress)).await;
+        if ended.as_ref().is_err_and(|error| error.kind == Kind::Interrupted) {
+            self.api.runner.reporter.note(problem("Proxmox goes on with its task").at(self.id));
+        }
+        ended
     }
 
     async fn end(&mut self, progress: Option<Progress<'_>>) -> Result<()> {

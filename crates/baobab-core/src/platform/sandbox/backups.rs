@@ -20,7 +20,7 @@ use crate::error::{Result, problem};
 use crate::event::Verdict;
 use crate::machine::backup::{Backup, Contents, Mark, Shelf};
 use crate::plan::Guest;
-use crate::plan::disks::Restore;
+use crate::plan::disks::{Restore, There};
 use crate::platform::Progress;
 use crate::platform::backups::{Examined, Keeper};
 use crate::{files, names, store};
@@ -69,6 +69,7 @@ fn backup_in(folder: &Path) -> Result<Backup> {
         kind: "container".into(),
         node: "podman".into(),
         is_shared: true,
+        is_protected: false,
         taken,
         bytes: parts.values().sum(),
         notes,
@@ -207,7 +208,9 @@ impl Keeper for Sandbox<'_> {
             examined.findings.push((Verdict::Warning, extra.hint("to have it, first put it back in the entry")));
         }
         let disks = self.volumes(&restore.guest).await?.disks.into_keys();
-        let staying = disks.filter(|slot| restore.slots.contains(slot) && !contents.slots.contains(slot));
+        let staying = disks.filter(|slot| {
+            restore.there != There::Nothing && restore.slots.contains(slot) && !contents.slots.contains(slot)
+        });
         examined.kept = staying.map(|slot| (slot, String::new())).collect();
         Ok(examined)
     }
@@ -224,7 +227,13 @@ impl Keeper for Sandbox<'_> {
             self.lasting(&self.command(&["import", "--quiet", &archive(&folder, ROOT), &image]), "podman import")
                 .await?;
         }
-        for (slot, disk) in self.volumes(guest).await?.disks.iter().filter(|(slot, _)| parts.contains_key(*slot)) {
+        let disks = self.volumes(guest).await?.disks;
+        for slot in parts.keys().filter(|slot| restore.slots.contains(*slot)) {
+            let Some(disk) = disks.get(slot) else {
+                let unmounted = problem(format!("{slot} of {} has no mount, so it is not restored", restore.host));
+                self.runner.reporter.warn(unmounted.hint("give it one, and restore from that backup again"));
+                continue;
+            };
             progress(slot);
             self.lasting(&self.as_owner(&disk.emptying()), "emptying a data disk").await?;
             let extract =

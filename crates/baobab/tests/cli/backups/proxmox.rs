@@ -24,7 +24,10 @@ fn a_loss_waits_for_its_backup() {
     lab.order(json!(["fill_storage", "nas", false]));
     lab.order(json!(["fail_task", "vzdump", 2031, "read error on scsi1"]));
     lab.baobab(up).exits(1).says("job errors").says("read error on scsi1").says("--skip-backup");
-    assert_eq!((lab.done(), read(&lab, 2031, "scsi1")), (vec!["db: vzdump failed, vzdump failed".into()], json!("photos")));
+    assert_eq!(
+        (lab.done(), read(&lab, 2031, "scsi1")),
+        (vec!["db: vzdump failed, vzdump failed".into()], json!("photos"))
+    );
 
     let shown = lab.json(up).ok().plan()["backups"][0].take();
     assert_eq!([&shown["storage"], &shown["left_out"]], [&json!("nas"), &json!(["scsi2"])]);
@@ -54,10 +57,18 @@ fn a_loss_waits_for_its_backup() {
     lab.baobab("snapshot create staging good --host pi").ok();
     lab.order(json!(["set_storage", "nas", { "max-protected-backups": 1 }]));
     let rollback = "rollback staging good --yes --allow-destroy pi";
-    lab.baobab(rollback).ok().says("pi: backed up first, to nas").says("backed up pi as nas:backup/vzdump-lxc-2041");
+    lab.baobab("backup create staging --host pi").ok();
+    lab.baobab(rollback)
+        .ok()
+        .says("gives its protection to the new backup")
+        .says("pi: backed up first, to nas")
+        .says("backed up pi as nas:backup/vzdump-lxc-2041");
     lab.baobab(rollback).exits(1).says("limited to 1").says("baobab backup delete");
     lab.baobab(&format!("{rollback} --skip-backup")).ok().says("no backup is taken, since --skip-backup is given");
-    assert_eq!(lab.done().last().unwrap(), "pi: snapshot, vzdump, rollback, vzdump failed, rollback");
+    assert_eq!(
+        lab.done().last().unwrap().replace("attributes, ", ""),
+        "pi: snapshot, vzdump, vzdump failed, vzdump, rollback, vzdump failed, rollback"
+    );
 }
 
 #[test]

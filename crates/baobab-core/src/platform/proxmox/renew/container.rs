@@ -30,7 +30,7 @@ fn roots_own(settings: &Settings) -> Vec<&String> {
         "mp" => Drive { slot: key, value }.storage().is_none(),
         "features" => {
             let is_unprivileged = settings.get("unprivileged").is_some_and(|on| on == "1");
-            value.split(',').any(|flag| !flag.ends_with("=0") && !(is_unprivileged && flag.starts_with("nesting=")))
+            !value.split(',').all(|flag| flag.ends_with("=0") || (is_unprivileged && flag.starts_with("nesting=")))
         }
         _ => false,
     };
