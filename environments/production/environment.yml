@@ -20,6 +20,11 @@ dns:
     - {name: dns1.staging, type: A, value: 10.20.0.11}
     - {name: dns2.staging, type: A, value: 10.20.0.12}
 
+# A backup goes there before each loss, and doctor and drift report an old one; see docs/backups.md.
+# backup:
+#   storage: pbs
+#   max_age: 36h
+
 # Instead of exporting the token, name its source; see docs/secrets.md.
 # vault:
 #   file: "environments/{env}/inventory/group_vars/all/vault.yml"

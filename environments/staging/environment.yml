@@ -13,6 +13,11 @@ dns:
   # records:
   #   - {name: wiki, type: CNAME, value: app1}
 
+# A backup goes there before each loss, and doctor and drift report an old one; see docs/backups.md.
+# backup:
+#   storage: pbs
+#   max_age: 36h
+
 # Instead of exporting the token, name its source; see docs/secrets.md.
 # vault:
 #   file: "environments/{env}/inventory/group_vars/all/vault.yml"

@@ -31,6 +31,9 @@ module "vms" {
 
   container_templates = var.container_templates
 
+  # Backs up every guest each night. It needs more privileges: see docs/proxmox.md.
+  # backup_job = { storage = "pbs", keep = { daily = 7, weekly = 4 } }
+
   ssh_user        = var.ssh_user
   ssh_public_keys = [var.ssh_public_key]
 }

@@ -136,3 +136,56 @@ variable "ssh_public_keys" {
     error_message = "Give at least one SSH public key, as the one line of its .pub file."
   }
 }
+
+variable "backup_job" {
+  description = "A job that backs up every guest, such as { storage = \"pbs\", keep = { daily = 7 } }. Null means none."
+
+  # An object type would drop a misspelt key in silence.
+  type    = any
+  default = null
+
+  validation {
+    condition = var.backup_job == null || try(
+      length(setsubtract(keys(var.backup_job), ["storage", "keep", "schedule", "mode", "name"])) == 0, false
+    )
+    error_message = "backup_job must be a map with storage and keep. Its only other keys are schedule, mode and name."
+  }
+
+  validation {
+    condition     = !can(keys(var.backup_job)) || can(regex("^[A-Za-z][A-Za-z0-9_.-]*$", var.backup_job.storage))
+    error_message = "backup_job.storage must be the name of a Proxmox storage that takes backups."
+  }
+
+  # It has no default, since the job also prunes the backups that its guests already have on that storage.
+  validation {
+    condition = !can(keys(var.backup_job)) || try(var.backup_job.keep == "all", false) || try(
+      length(keys(var.backup_job.keep)) > 0 && alltrue([
+        for period, number in var.backup_job.keep :
+        can(regex("^(last|hourly|daily|weekly|monthly|yearly)=[1-9][0-9]*$", "${period}=${number}"))
+      ]), false
+    )
+    error_message = "backup_job.keep must be \"all\", or look like { daily = 7, weekly = 4 }, with a whole number above 0 for any of last, hourly, daily, weekly, monthly and yearly."
+  }
+
+  # Days of the week, a date and a time, of which any may be left out. Proxmox judges the dates.
+  validation {
+    condition = !can(var.backup_job.schedule) || can(regex(join("", [
+      "^(?i)((minute|hour|dai|week|month|quarter|year|(semi)?annual)ly |",
+      "(((sun|mon|tue|wed|thu|fri|sat)[a-z]*(,|\\.\\.)?)+ )?",
+      "([0-9*,./]+(-[0-9*,./]+){1,2} )?",
+      "((((\\*|[01]?[0-9]|2[0-3])(,|\\.\\.|/))*(\\*|[01]?[0-9]|2[0-3]):)?((\\*|[0-5]?[0-9])(,|\\.\\.|/))*(\\*|[0-5]?[0-9]) )?",
+      "(utc )?)$",
+    ]), "${var.backup_job.schedule} "))
+    error_message = "backup_job.schedule must be a calendar event of Proxmox, such as \"02:30\" or \"sun 01:00\"."
+  }
+
+  validation {
+    condition     = !can(var.backup_job.mode) || can(regex("^(snapshot|suspend|stop)$", var.backup_job.mode))
+    error_message = "backup_job.mode must be \"snapshot\", \"suspend\" or \"stop\"."
+  }
+
+  validation {
+    condition     = !can(var.backup_job.name) || can(regex("^[A-Za-z][A-Za-z0-9_-]{1,49}$", var.backup_job.name))
+    error_message = "backup_job.name must have 2 to 50 letters, digits, - and _, and start with a letter."
+  }
+}
