@@ -6,6 +6,7 @@ use crate::config::{PlatformKind, Stack};
 use crate::error::{Error, Result, fail_on, problem};
 use crate::event::{Action, Problem};
 use crate::machine::proxmox::entry::Entry;
+use crate::machine::proxmox::outage::Outage;
 use crate::names;
 use crate::planner::imports::{self, Holder};
 use crate::platform::Platform;
@@ -84,9 +85,15 @@ async fn draft(
     names.extend(session.written()?.fleet.keys().map(|name| name.to_lowercase()));
 
     let (mut entries, mut problems, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let outage = platform.outage().await?;
+    let out = on_dead_nodes(platform, &outage, ids).await?;
+    if !out.is_empty() {
+        let down = problem(format!("{}, so nothing can be read of {}", outage.headline(), names::list(&out)));
+        problems.push(down.hint(format!("bring {} back, and run this again", names::list(&outage.down))));
+    }
     for id in ids {
         let number: u32 = id.parse().map_err(|_| problem(format!("{id:?} is not a guest's id")))?;
-        if !seen.insert(number) {
+        if !seen.insert(number) || out.contains(id) {
             continue;
         }
         if let Some(Holder { env, host }) = held.get(&number.to_string()) {
@@ -109,6 +116,12 @@ async fn draft(
         }
     }
     Ok((entries, problems))
+}
+
+async fn on_dead_nodes(platform: &Platform<'_>, outage: &Outage, ids: &[String]) -> Result<Vec<String>> {
+    let guests = if outage.down.is_empty() { Vec::new() } else { platform.guests().await? };
+    let out = guests.into_iter().filter(|guest| ids.contains(&guest.id) && outage.down.contains(&guest.node));
+    Ok(out.map(|guest| guest.id).collect())
 }
 
 /// The guests that their entries would alter, by id.

@@ -1,6 +1,7 @@
 //! `doctor`: whether a run would work. Every check that can be made is, whatever the others find.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
@@ -9,15 +10,16 @@ use crate::desired::{Asking, Desired, checks};
 use crate::error::{Result, problem};
 use crate::event::{Problem, Verdict};
 use crate::machine::Needs;
+use crate::machine::backup_report::Reader;
 use crate::names::{self, count};
 use crate::plan::Purpose;
 use crate::plan::consent::Given;
-use crate::planner::{self, Opening};
+use crate::planner::{self, Opening, backup_report};
 use crate::process::Cmd;
 use crate::reporter::Reporter;
 use crate::request::Scope;
 use crate::session::Session;
-use crate::stacks::planning;
+use crate::stacks::{Stacks, outage, planning};
 use crate::terraform::{Root, State};
 use crate::{ansible, scaffold, terraform};
 
@@ -103,6 +105,9 @@ impl Doctor<'_> {
                 .await
                 .into_iter()
                 .for_each(|(verdict, problem)| self.say("platform", verdict, problem));
+            for (verdict, problem) in backup_report::findings(session, Reader::Doctor).await? {
+                self.say("backups", verdict, problem);
+            }
         }
         self.reporter.interrupt.check()
     }
@@ -195,7 +200,11 @@ impl Doctor<'_> {
         let about = format!("{} holds {}", root.backend.place(), count(state.objects.len(), "resource"));
         if root.backend.kind == "local" && root.env.platform.kind != PlatformKind::Sandbox {
             let alone = problem(format!("{about}, and has no copy off this machine"));
-            self.say("state", Verdict::Warning, alone.hint("back it up, or use a remote backend"));
+            self.say(
+                "state",
+                Verdict::Warning,
+                alone.hint("`baobab bundle create FILE` makes one to keep elsewhere; or use a remote backend"),
+            );
         } else if root.may_lack_endpoint(state) && !root.prove_endpoint().await? {
             let unproven = problem(format!("{about}; whether the server can store a state was not checked"));
             self.say("state", Verdict::Skipped, unproven.hint("`baobab up` finds out before it makes anything"));
@@ -210,6 +219,15 @@ impl Doctor<'_> {
             self.say("state", verdict, finding);
         }
         Ok(())
+    }
+
+    /// Gives those that are down, and whether that stops the environment's plans.
+    async fn nodes(&self, stacks: &mut Stacks<'_>) -> Result<(BTreeSet<String>, bool)> {
+        let Some(stranded) = outage::survey(stacks).await? else { return Ok((BTreeSet::new(), false)) };
+        let stops_plans = stranded.has_hosts();
+        let verdict = if stops_plans { Verdict::Failed } else { Verdict::Warning };
+        self.say("nodes", verdict, stranded.problem(&stacks.session.env.name));
+        Ok((stranded.outage.down, stops_plans))
     }
 
     /// Reads each state and makes a plan that takes no lock. Gives what that plan needs of the platform.
@@ -229,7 +247,8 @@ impl Doctor<'_> {
         }
         self.passed("state", planner::judge_states(&stacks, &Purpose::Up, &scope))?;
         stacks.runs.iter_mut().for_each(|run| run.mode.unlocked = true);
-        if self.passed("terraform", planning::plan(&mut stacks).await)?.is_some() {
+        let (down, stops_plans) = self.nodes(&mut stacks).await?;
+        if !stops_plans && self.passed("terraform", planning::plan(&mut stacks).await)?.is_some() {
             let changes = count(stacks.changes().map(|(_, changes)| changes.changed().count()).sum(), "change");
             self.say("terraform", Verdict::Ok, problem(format!("a plan can be made, with {changes}")));
         } else {
@@ -241,7 +260,10 @@ impl Doctor<'_> {
         }
         let mut all = Needs::default();
         stacks.changes().for_each(|(_, changes)| all.extend(changes.needs.clone()));
-        if !all.machines.is_empty() && all.machines.iter().all(|need| need.before.is_none()) {
+        if stops_plans {
+            // That these are out has been said.
+            all.machines.retain(|need| need.before.iter().flat_map(|old| &old.node).all(|node| !down.contains(node)));
+        } else if !all.machines.is_empty() && all.machines.iter().all(|need| need.before.is_none()) {
             let untried = problem("the provider's own login was not tried, since it has no guest to look at yet");
             self.say("terraform", Verdict::Skipped, untried);
         }

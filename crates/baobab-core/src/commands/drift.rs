@@ -1,4 +1,4 @@
-//! `drift`: whether reality matches the repository, in four layers. What can't be told is never clean.
+//! `drift`: whether reality matches the repository, in five layers. What can't be told is never clean.
 
 use std::collections::BTreeSet;
 
@@ -10,15 +10,18 @@ use crate::configure::{Circumstances, HostSelection, verify};
 use crate::desired::{Asking, Desired};
 use crate::error::{Result, problem};
 use crate::event::{self, Action, Change, Problem, Verdict};
+use crate::machine::backup_report::Reader;
 use crate::names::{self, count};
 use crate::plan::consent::Given;
 use crate::plan::{Guest, Purpose};
-use crate::planner::{self, Opening, Planner};
+use crate::planner::{self, Opening, Planner, backup_report};
 use crate::request::Scope;
 use crate::session::Session;
 use crate::terraform::GuestMap;
 
 type Findings = Vec<(Verdict, Problem)>;
+
+const MENDED_BY_UP: [&str; 3] = ["terraform", "ansible", "dns"];
 
 /// What reality is held against.
 struct Expected {
@@ -78,6 +81,8 @@ pub async fn drift(session: &Session<'_>) -> Result<()> {
     report("ansible", preview(session, &expected.desired, &expected.outlook).await.map(ansible))?;
     report("dns", Ok(dns(session, &expected).await))?;
     report("platform", strays(session, &expected).await)?;
+    let reader = Reader::Drift { has_settings: backup_report::has_settings(env) };
+    report("backups", backup_report::findings(session, reader).await)?;
 
     let doubt =
         if unknown.is_empty() { String::new() } else { format!("; could not tell all of {}", names::list(&unknown)) };
@@ -88,7 +93,7 @@ pub async fn drift(session: &Session<'_>) -> Result<()> {
             problem(format!("{} has drifted in {}{doubt}", env.name, names::list(&drifted))),
         );
         reporter.pending();
-        if drifted.iter().any(|area| *area != "platform") {
+        if drifted.iter().any(|area| MENDED_BY_UP.contains(area)) {
             reporter.next(format!("baobab up {}", env.name));
         }
     } else if !unknown.is_empty() {
@@ -159,7 +164,7 @@ async fn strays(session: &Session<'_>, Expected { desired, machines, .. }: &Expe
         )]);
     }
     let (platform, own) = (session.platform().await?, desired.machines(env));
-    let guests = platform.guests().await?;
+    let (guests, outage) = (platform.guests().await?, platform.outage().await?);
     let others: Vec<_> = session.others().readable.iter().filter_map(|other| session.written_of(other).ok()).collect();
     let hosts = [&own, &desired.written.fleet].into_iter().chain(others.iter().map(|written| &written.fleet)).flatten();
     let matches = hosts.map(|(name, host)| platform.guests_of(name, host, &guests));
@@ -174,6 +179,7 @@ async fn strays(session: &Session<'_>, Expected { desired, machines, .. }: &Expe
             && !is_ignored(&guest.id)
             && !is_ignored(&guest.name)
     });
+    let (faceless, strays): (Vec<&Guest>, Vec<&Guest>) = strays.partition(|guest| guest.is_faceless(&outage));
     let can_adopt = env.stacks.iter().any(|stack| GuestMap::of(env, stack).is_some());
     let finding = |guest: &Guest| {
         let id = if guest.id == guest.name { String::new() } else { format!(" ({} on {})", guest.id, guest.node) };
@@ -186,7 +192,12 @@ async fn strays(session: &Session<'_>, Expected { desired, machines, .. }: &Expe
         };
         (Verdict::Drift, stray.with(adoption).hint(hint))
     };
-    let mut found: Findings = strays.map(finding).collect();
+    let mut found: Findings = strays.into_iter().map(finding).collect();
+    if !faceless.is_empty() {
+        let ids = names::list(faceless.iter().map(|guest| &guest.id));
+        let untold = problem(format!("can't tell whether there is a stray among {ids}"));
+        found.push((Verdict::Unknown, untold.at("Proxmox shows nothing of them while their node is down")));
+    }
     found.extend(found.is_empty().then(|| (Verdict::Ok, problem("no guest is a stray"))));
     Ok(found)
 }

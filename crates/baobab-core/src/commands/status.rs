@@ -4,22 +4,29 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::config::{Lab, PlatformKind};
 use crate::desired::{Asking, Desired};
 use crate::error::{Result, gather, problem};
-use crate::fleet::Fleet;
-use crate::names;
+use crate::event::Problem;
+use crate::fleet::{Fleet, Host};
+use crate::machine::backup_report::Ages;
+use crate::names::{self, HostName};
+use crate::planner::backup_report;
+use crate::planner::backups::Holdings;
+use crate::platform::Platform;
 use crate::reporter::Reporter;
 use crate::session::Session;
 use crate::ssh::Ssh;
 
 const PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE_FOR_BACKUPS: Duration = Duration::from_secs(8);
 const AT_ONCE: usize = 128;
 const SCRIPT: &str =
     r#". /etc/os-release; echo "os=${NAME%% *} $VERSION_ID"; [ ! -e /run/reboot-required ] || echo reboot=yes"#;
-const COLUMNS: [&str; 9] = ["env", "host", "address", "groups", "power", "ssh", "os", "reboot", "last_run"];
+const COLUMNS: [&str; 10] = ["env", "host", "address", "groups", "power", "ssh", "os", "reboot", "backup", "last_run"];
 
 pub async fn status(lab: &Lab, env: Option<&str>, reporter: &Reporter<'_>) -> Result<()> {
     let (mut rows, mut results) = (Vec::new(), Vec::new());
@@ -31,28 +38,85 @@ pub async fn status(lab: &Lab, env: Option<&str>, reporter: &Reporter<'_>) -> Re
     gather(results).map(drop)
 }
 
-/// Each host's power, as far as the platform will say.
-async fn power(session: &Session<'_>, fleet: &Fleet) -> Result<BTreeMap<String, String>> {
-    let env = &session.env;
-    let ask = async {
-        let platform = session.platform().await?;
-        let guests = platform.guests().await?;
-        let power = fleet.iter().filter_map(|(name, host)| match platform.guests_of(name, host, &guests)[..] {
-            [guest] => Some((name.to_string(), guest.power.clone())),
-            [_, _, ..] => Some((name.to_string(), "several".into())),
-            [] => (env.generate && host.managed).then(|| (name.to_string(), "missing".into())),
-        });
-        Result::Ok(power.collect())
-    };
-    ask.await.or_else(|error| {
-        let cause = error.unless_interrupted()?.problems.remove(0);
-        let left_out = crate::event::Problem { message: format!("power is left out: {}", cause.message), ..cause };
-        if env.platform.kind == PlatformKind::None {
-            session.reporter.note(left_out)
-        } else {
-            session.reporter.warn(left_out)
+/// What the platform says of the hosts.
+#[derive(Default)]
+struct Seen {
+    power: BTreeMap<String, String>,
+    /// None if they can't be told.
+    backups: Option<Ages>,
+}
+
+impl Seen {
+    async fn ask(session: &Session<'_>, fleet: &Fleet) -> Result<Self> {
+        let (env, reporter) = (&session.env, session.reporter);
+        let asked = async {
+            let platform = session.platform().await?;
+            let (power, backups) = tokio::join!(power(session, &platform, fleet), backups(session, &platform));
+            Result::Ok((power?, backups))
+        };
+        let (power, backups) = match asked.await {
+            Ok(answers) => answers,
+            Err(error) => {
+                let left_out =
+                    because("power and backups are left out", error.unless_interrupted()?.problems.remove(0));
+                if env.platform.kind == PlatformKind::None {
+                    reporter.note(left_out)
+                } else {
+                    reporter.warn(left_out)
+                }
+                return Ok(Self::default());
+            }
+        };
+        let (backups, doubt) = match backups {
+            Ok(ages) => {
+                let gap = ages.gaps.first().filter(|_| ages.newest.values().any(Option::is_none)).cloned();
+                (Some(ages), gap)
+            }
+            Err(error) => (None, Some(error.unless_interrupted()?.problems.remove(0))),
+        };
+        if let Some(doubt) = doubt.map(|cause| because("not every host's backup is known", cause)) {
+            if backup_report::has_settings(env) { reporter.warn(doubt) } else { reporter.note(doubt) }
         }
-        Ok(BTreeMap::new())
+        Ok(Self { power, backups })
+    }
+
+    /// The age of a host's newest backup, and when that was taken.
+    fn backup(&self, host: &str) -> (Option<String>, Option<Timestamp>) {
+        let Some(ages) = &self.backups else { return (self.power.contains_key(host).then(|| "unknown".into()), None) };
+        match ages.newest.get(host) {
+            None => (None, None),
+            Some(Some(taken)) => (Some(format!("{} ago", names::age(*taken))), Some(*taken)),
+            Some(None) => (Some(if ages.gaps.is_empty() { "none" } else { "unknown" }.into()), None),
+        }
+    }
+}
+
+fn because(what: &str, cause: Problem) -> Problem {
+    Problem { message: format!("{what}: {}", cause.message), ..cause }
+}
+
+async fn power(session: &Session<'_>, platform: &Platform<'_>, fleet: &Fleet) -> Result<BTreeMap<String, String>> {
+    let (env, guests) = (&session.env, platform.guests().await?);
+    let stranded = platform.stranded(fleet, &guests, platform.outage().await?);
+    if stranded.has_hosts() {
+        session.reporter.warn(stranded.problem(&env.name));
+    }
+    let power = |name: &HostName, host: &Host| match platform.guests_of(name, host, &guests)[..] {
+        _ if stranded.hosts.contains_key(&**name) => Some("node down"),
+        _ if stranded.unsure.contains(&**name) => Some("unknown"),
+        [guest] => Some(guest.power.as_str()),
+        [_, _, ..] => Some("several"),
+        [] => (env.generate && host.managed).then_some("missing"),
+    };
+    Ok(fleet.iter().filter_map(|(name, host)| Some((name.to_string(), power(name, host)?.to_string()))).collect())
+}
+
+/// A storage whose server is away can keep Proxmox from answering for long.
+async fn backups(session: &Session<'_>, platform: &Platform<'_>) -> Result<Ages> {
+    let asked = async { backup_report::ages(platform, &Holdings::read(session, platform, &[]).await?).await };
+    tokio::time::timeout(PATIENCE_FOR_BACKUPS, asked).await.unwrap_or_else(|_| {
+        let slow = problem(format!("they were not listed within {} seconds", PATIENCE_FOR_BACKUPS.as_secs()));
+        Err(slow.hint(format!("`baobab backup list {}` waits longer", session.env.name)).into())
     })
 }
 
@@ -72,11 +136,11 @@ async fn rows_of(session: &Session<'_>) -> Result<Vec<Value>> {
             false => Ok(None),
         }
     });
-    let (probes, power) =
-        tokio::join!(stream::iter(probes).buffered(AT_ONCE).collect::<Vec<_>>(), power(session, &fleet));
+    let (probes, seen) =
+        tokio::join!(stream::iter(probes).buffered(AT_ONCE).collect::<Vec<_>>(), Seen::ask(session, &fleet));
     ssh.close().await;
 
-    let (power, journal, mut rows) = (power?, session.journal(), Vec::new());
+    let (seen, journal, mut rows) = (seen?, session.journal(), Vec::new());
     for ((name, host, surveyed), probe) in hosts.iter().zip(gather(probes)?) {
         let printed = probe.as_ref().and_then(|probe| probe.as_ref().ok());
         let fact = |key: &str| printed?.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
@@ -86,15 +150,18 @@ async fn rows_of(session: &Session<'_>) -> Result<Vec<Value>> {
             Err(obstacle) => obstacle.to_string(),
         });
         let last_run = journal.hosts.get(&***name).and_then(|record| record.last_run.as_ref());
+        let (backup, backup_taken) = seen.backup(name);
         rows.push(json!({
             "env": *env.name,
             "host": ***name,
             "address": host.ip.map(|ip| ip.to_string()).or(surveyed.connection.host.clone()),
             "groups": surveyed.groups.iter().filter(|group| !names::is_implied_group(group)).collect::<Vec<_>>(),
-            "power": power.get(&***name),
+            "power": seen.power.get(&***name),
             "ssh": answers,
             "os": fact("os="),
             "reboot": fact("os=").map(|_| fact("reboot=").is_some()),
+            "backup": backup,
+            "backup_taken": backup_taken.map(|taken| taken.strftime("%FT%TZ").to_string()),
             "last_run": last_run.map(|last| format!("{} {} ago", if last.good { "ok" } else { "failed" }, names::age(last.at))),
             "last_run_id": last_run.map(|last| &last.run),
         }));

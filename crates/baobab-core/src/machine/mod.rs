@@ -1,6 +1,7 @@
 //! A VM, a container or a sandbox host: what it is known by, and what a change does to it. Pure.
 
 pub mod backup;
+pub mod backup_report;
 mod joins;
 mod naming;
 pub mod needs;

@@ -1,10 +1,11 @@
 //! What a plan's Proxmox machines ask of the cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::HIDDEN;
+use super::proxmox::jobs::{JOB, PlannedJob};
 use super::proxmox::root::{self, Reserved};
 use super::proxmox::shape::{Card, DEVICES, Device, Shape};
 use super::proxmox::{CONTAINER, MACHINES, VM};
@@ -15,6 +16,9 @@ const MAPPING: &str = "_hardware_mapping_";
 #[derive(Debug, Clone, Default)]
 pub struct Needs {
     pub machines: Vec<Need>,
+    pub jobs: Vec<PlannedJob>,
+    /// By address: the nodes of the provider's other resources that the plan makes, such as files.
+    pub placed: BTreeMap<String, String>,
     /// The addresses of new machines of a kind that baobab can't read.
     pub unread: Vec<String>,
     /// The bridges, storages and mappings that the plan itself makes.
@@ -198,6 +202,8 @@ impl Need {
 impl Needs {
     pub fn extend(&mut self, other: Self) {
         self.machines.extend(other.machines);
+        self.jobs.extend(other.jobs);
+        self.placed.extend(other.placed);
         self.unread.extend(other.unread);
         self.provided.extend(other.provided);
         self.uploads_files |= other.uploads_files;
@@ -221,6 +227,9 @@ impl Needs {
         paths: &[String],
     ) -> Option<&mut Need> {
         let [before, after] = sides;
+        if kind == JOB {
+            self.jobs.extend(PlannedJob::of(action, before, after));
+        }
         if ![VM, CONTAINER].contains(&kind) {
             // A mapping gains a node by an update.
             if matches!(action, Action::Create | Action::Replace)
@@ -253,6 +262,7 @@ impl Needs {
         if MACHINES.contains(&kind) {
             self.unread.push(address.into());
         } else if kind.starts_with("proxmox_") {
+            self.placed.extend(after["node_name"].as_str().map(|node| (address.into(), node.into())));
             self.uploads_files |= kind.ends_with("_file") || kind.ends_with("_image");
             if ["_bridge", "_vnet", "_storage_", MAPPING].iter().any(|part| kind.contains(part)) {
                 self.provided
@@ -278,9 +288,10 @@ impl Needs {
         problem
     }
 
-    /// For the machines whose provider has named no login so far.
+    /// For the machines and jobs whose provider has named no login so far.
     pub fn assume_login(&mut self, login: Login) {
         self.machines.iter_mut().filter(|need| need.login == Login::Unnamed).for_each(|need| need.login = login);
+        self.jobs.iter_mut().filter(|job| job.login == Login::Unnamed).for_each(|job| job.login = login);
     }
 
     /// For one stack's plan. Gives the addresses of the machines that take the id of another, which goes.

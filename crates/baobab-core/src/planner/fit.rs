@@ -40,11 +40,13 @@ pub async fn check(stacks: &Stacks<'_>, steps: &[Step]) -> Result<Fit> {
     stacks.changes().for_each(|(_, changes)| needs.extend(changes.needs.of_changes()));
     needs.snapshotted = snapshotted(steps);
     let mut findings = match session.env.platform.kind {
+        PlatformKind::Proxmox if !needs.machines.is_empty() || needs.jobs.iter().any(|job| job.changes()) => {
+            match async { session.platform().await?.judge(&needs).await }.await {
+                Ok(findings) => findings,
+                Err(error) => fit::unasked(&needs, &error.unless_interrupted()?.problems),
+            }
+        }
         _ if needs.machines.is_empty() => Vec::new(),
-        PlatformKind::Proxmox => match async { session.platform().await?.judge(&needs).await }.await {
-            Ok(findings) => findings,
-            Err(error) => fit::unasked(&needs, &error.unless_interrupted()?.problems),
-        },
         _ => {
             let unchecked = problem("ids, templates, nodes, storage and bridges were not checked");
             vec![(Verdict::Skipped, unchecked.hint("set platform.kind to proxmox, so that baobab can ask"))]

@@ -1,5 +1,6 @@
 //! Asks the tools what is so, and makes a [`Plan`] of it.
 
+pub mod backup_report;
 pub mod backups;
 pub mod by_hand;
 pub mod cover;

@@ -10,6 +10,7 @@ use crate::error::{Result, fail_on, problem};
 use crate::event::Problem;
 use crate::execute::NO_GUARD;
 use crate::fleet::{Fleet, Host};
+use crate::machine::proxmox::outage::Stranded;
 use crate::names;
 use crate::plan::{DeleteSnapshot, Evidence, Guest, Plan, Purpose, Rollback, Step, TakeSnapshot};
 use crate::platform::{self, AUTOMATIC, Platform};
@@ -23,6 +24,8 @@ pub struct Targets<'a> {
     pub platform: Platform<'a>,
     pub guests: BTreeMap<String, Guest>,
     fleet: Fleet,
+    /// Those that are left out of `guests`, since their node is down.
+    stranded: Stranded,
 }
 
 impl<'a> Targets<'a> {
@@ -44,6 +47,13 @@ impl<'a> Targets<'a> {
             |name, host| if named.is_empty() { host.is_own_guest() } else { named.contains(&name.to_string()) },
         );
         let targets = Self::among(session, fleet, |_| env.generate || !named.is_empty()).await?;
+        if targets.stranded.has_hosts() {
+            let outage = targets.stranded.problem(&env.name);
+            if !named.is_empty() || targets.guests.is_empty() {
+                return Err(outage.into());
+            }
+            session.reporter.warn(outage.at("this goes on for the other hosts alone"));
+        }
         if targets.guests.is_empty() {
             let none = problem(format!("{} has no machines", env.name));
             return Err(none.hint(format!("`baobab up {}` makes them", env.name)).into());
@@ -56,7 +66,8 @@ impl<'a> Targets<'a> {
         let platform = session.platform().await?;
         let (all, mut guests) = (platform.guests().await?, BTreeMap::new());
         let (mut missing, mut passed_over, mut problems) = (Vec::new(), Vec::new(), Vec::new());
-        for (name, host) in &fleet {
+        let stranded = platform.stranded(&fleet, &all, platform.outage().await?);
+        for (name, host) in fleet.iter().filter(|(name, _)| !stranded.has(name)) {
             match platform.guests_of(name, host, &all)[..] {
                 [guest] => drop(guests.insert(name.to_string(), guest.clone())),
                 [] if is_guest(name) => missing.push(name),
@@ -78,7 +89,7 @@ impl<'a> Targets<'a> {
             let hosts = names::list(passed_over);
             session.reporter.warn(problem(format!("left out, since no guest has their name: {hosts}")));
         }
-        Ok(Self { session, platform, guests, fleet })
+        Ok(Self { session, platform, guests, fleet, stranded })
     }
 
     async fn having(&self, name: &str) -> Result<Vec<String>> {
@@ -262,6 +273,9 @@ pub(super) async fn before_up(
         }
     }
     let targets = Targets::among(session, fleet, |host| env.generate || made.contains(host)).await?;
+    if !targets.stranded.hosts.is_empty() {
+        return Err(targets.stranded.problem(&env.name).at("--snapshot can take none there").refusal());
+    }
     if targets.guests.is_empty() {
         let none = problem("--snapshot can take none: no host that is about to change is a guest of the platform");
         return Err(none.hint("name each host as its guest is called, or leave out --snapshot").refusal());

@@ -1,6 +1,7 @@
 //! What a machine is doing now, which Terraform's state can't say, and its snapshots and backups.
 
 mod backups;
+mod outage;
 mod proxmox;
 mod renewals;
 mod sandbox;
@@ -16,6 +17,7 @@ use crate::error::{Result, problem};
 use crate::event::{Problem, Verdict};
 use crate::fleet::{Fleet, Host};
 use crate::machine::Needs;
+use crate::machine::backup_report::Job;
 use crate::machine::proxmox::entry::Found;
 use crate::machine::proxmox::outage::Outage;
 use crate::plan::{DeleteSnapshot, Guest, Permit, Rollback, TakeSnapshot};
@@ -39,6 +41,10 @@ trait Driver: backups::Keeper + renewals::Renewer {
 
     async fn outage(&self) -> Result<Outage> {
         Ok(Outage::default())
+    }
+
+    async fn jobs(&self) -> Result<Option<Vec<Job>>> {
+        Ok(None)
     }
 
     fn is_guest_of(&self, name: &str, host: &Host, guest: &Guest) -> bool;
@@ -108,6 +114,11 @@ impl<'a> Platform<'a> {
     /// The nodes that are down.
     pub async fn outage(&self) -> Result<Outage> {
         self.0.outage().await
+    }
+
+    /// None on a platform that has no backup jobs.
+    pub async fn jobs(&self) -> Result<Option<Vec<Job>>> {
+        self.0.jobs().await
     }
 
     pub fn backups(&self) -> Backups<'_> {

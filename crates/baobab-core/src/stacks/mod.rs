@@ -5,6 +5,7 @@ pub mod by_hand;
 pub mod claims;
 pub mod facts;
 pub mod hosts;
+pub mod outage;
 pub mod planning;
 pub mod printed;
 mod run;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 
-use super::{StackRun, Stacks, units};
+use super::{StackRun, Stacks, outage, units};
 use crate::error::{Error, Kind, Result, gather, problem};
 use crate::fleet::has_unknown;
 use crate::names::{self, count};
@@ -49,6 +49,11 @@ pub fn inputs_of(stacks: &Stacks<'_>, run: &StackRun<'_>) -> Result<OrWait<Input
 
 /// Plans every chosen stack that has not been applied. Afterwards every stack's state has been read.
 pub async fn plan(stacks: &mut Stacks<'_>) -> Result<()> {
+    let planned = plan_in_waves(stacks).await;
+    outage::judge(stacks, planned).await
+}
+
+async fn plan_in_waves(stacks: &mut Stacks<'_>) -> Result<()> {
     stacks.read_states(|run| !run.needs_plan()).await?;
     let mut left: BTreeSet<&str> = stacks.runs.iter().filter(|run| run.needs_plan()).map(StackRun::name).collect();
     while !left.is_empty() {
@@ -126,8 +131,14 @@ async fn plan_one(stacks: &Stacks<'_>, run: &StackRun<'_>) -> Result<OrWait<(Cha
     }
 }
 
-/// Plans the stacks that are to be destroyed. Every input comes from a state that still stands, so all go at once.
+/// Plans the stacks that are to be destroyed.
 pub async fn plan_destruction(stacks: &mut Stacks<'_>) -> Result<()> {
+    let planned = plan_at_once(stacks).await;
+    outage::judge(stacks, planned).await
+}
+
+/// Every input comes from a state that still stands, so none waits for another.
+async fn plan_at_once(stacks: &mut Stacks<'_>) -> Result<()> {
     let due: Vec<&str> =
         stacks.runs.iter().filter(|run| run.mode.destroy && !run.state_is_empty()).map(StackRun::name).collect();
     for name in &due {

@@ -10,11 +10,13 @@ const EXPIRED: &str = "check both clocks, or renew the certificate on the node w
 const UNTRUSTED: &str = "copy /etc/pve/pve-root-ca.pem from a node, and name it in platform.ca_file";
 const DEAD_NODE: &str = "a node of the cluster does not answer; bring it back, and run this again. Its guests are \
      not taken for lost, and `baobab deploy` and `baobab ssh` work without it";
+pub(super) const DEAD_ENDPOINT: &str =
+    "check that the node at the endpoint is up, or point the endpoint at another of the cluster";
 const ONLY_ROOT: &str =
     "no token may set that, whatever its privileges; set it in Proxmox as root@pam, and then the same here";
 
 /// By words that an error holds. The first that fits counts.
-const ADVICE: [(&[&str], &str); 19] = [
+const ADVICE: [(&[&str], &str); 20] = [
     (&["HTTP 401"], "Proxmox refused the token; check that it exists and has not expired"),
     (&["only allowed for root@pam", "only root can set", "Only root can pass"], ONLY_ROOT),
     (&["HTTP 403"], "the token lacks a privilege; `baobab doctor` lists what is missing"),
@@ -22,8 +24,17 @@ const ADVICE: [(&[&str], &str); 19] = [
     (&["certificate is valid for", "doesn't contain any IP SANs", "not valid for name"], WRONG_NAME),
     (&["certificate has expired", "certificate expired", "certificate not valid yet"], EXPIRED),
     (&["certificate signed by unknown authority", "invalid peer certificate"], UNTRUSTED),
-    (&["dial tcp"], "check that the node at the endpoint is up, or point the endpoint at another of the cluster"),
-    (&["no quorum"], "a cluster takes no change until more than half of its nodes are up"),
+    (&["dial tcp"], DEAD_ENDPOINT),
+    (
+        &["no quorum"],
+        "a cluster takes no change until more than half of its nodes are up; if the others are really off, as root on \
+         one that is up: `pvecm expected N`, where N is the number that are up",
+    ),
+    (
+        &["No such job"],
+        "the backup job was deleted in Proxmox; once `baobab tf ENV -- state rm ADDRESS` has taken it out of the \
+         state, `up` makes it anew",
+    ),
     (
         &["config file already exists", "already exists on node"],
         "another guest has that VM id; choose another, or import it as `baobab drift` shows",

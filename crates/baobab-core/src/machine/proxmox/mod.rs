@@ -1,6 +1,7 @@
 //! What is particular to the machines of Proxmox and its provider, `bpg/proxmox` 0.111.
 
 mod attributes;
+pub mod backup_storage;
 mod blocks;
 pub mod cluster;
 mod details;
@@ -9,6 +10,7 @@ mod effects;
 pub mod entry;
 mod errors;
 pub mod fit;
+pub mod jobs;
 pub mod outage;
 pub mod privileges;
 pub mod rollback;

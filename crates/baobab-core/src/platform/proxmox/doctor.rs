@@ -5,7 +5,7 @@ use crate::error::{Result, problem};
 use crate::event::Verdict;
 use crate::machine::Needs;
 use crate::machine::proxmox::fit::{self, Findings};
-use crate::machine::proxmox::privileges;
+use crate::machine::proxmox::{outage, privileges};
 
 const ON_VMS: [&str; 12] = [
     "VM.Audit",
@@ -25,7 +25,7 @@ const ON_VMS: [&str; 12] = [
 const TOO_STRONG: [&str; 3] = ["VM.GuestAgent.FileRead", "VM.GuestAgent.Unrestricted", "VM.Monitor"];
 
 pub async fn examine(proxmox: &Proxmox<'_>, needs: &Needs, found: &mut Findings) -> Result<()> {
-    let version = proxmox.api.get("/version").await?;
+    let version = proxmox.api.get("/version").await.map_err(outage::with_another_endpoint)?;
     let version = version["version"].as_str().unwrap_or("?");
     found.push((Verdict::Ok, problem(format!("Proxmox VE {version} answers at {}", proxmox.api.endpoint))));
 
@@ -45,7 +45,14 @@ pub async fn examine(proxmox: &Proxmox<'_>, needs: &Needs, found: &mut Findings)
     }
     let is_told = lacking.iter().any(|(verdict, _)| *verdict == Verdict::Failed);
     lacking.extend(fit::lacking_privileges(needs, &cluster, |_, path| !(is_told && path.starts_with("/vms"))));
-    if lacking.is_empty() {
+    let mut of_backups = proxmox.judge_jobs(&Vec::from_iter(&needs.jobs), needs).await?;
+    if let Some(storage) = &proxmox.backup_storage {
+        if on_vms.get("VM.Backup") != Some(&true) {
+            lacking.push((Verdict::Failed, privileges::lacking("/vms", ["VM.Backup"]).at("for backup.storage")));
+        }
+        of_backups.extend(proxmox.backup_storage(storage, needs).await?.judge());
+    }
+    if lacking.is_empty() && of_backups.iter().all(|(verdict, _)| *verdict == Verdict::Ok) {
         found.push((Verdict::Ok, problem("the token has the privileges that it needs")));
     }
     found.extend(lacking);
@@ -58,5 +65,6 @@ pub async fn examine(proxmox: &Proxmox<'_>, needs: &Needs, found: &mut Findings)
     }
     found.extend(fit::judge(needs, &cluster));
     found.extend(fit::reserved_for_root(needs));
+    found.extend(of_backups);
     Ok(())
 }

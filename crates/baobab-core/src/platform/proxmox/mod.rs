@@ -5,6 +5,7 @@ mod backups;
 mod doctor;
 mod found;
 mod guest;
+mod jobs;
 mod renew;
 mod restore;
 mod survey;
@@ -20,10 +21,11 @@ use crate::error::{Result, problem};
 use crate::event::{Problem, Verdict};
 use crate::fleet::{Fleet, Host};
 use crate::machine::Needs;
+use crate::machine::backup_report::Job;
 use crate::machine::proxmox::cluster::is_on;
 use crate::machine::proxmox::entry::Found;
 use crate::machine::proxmox::fit;
-use crate::machine::proxmox::outage::Outage;
+use crate::machine::proxmox::outage::{self, Outage};
 use crate::names;
 use crate::plan::Guest;
 use crate::process::Runner;
@@ -81,12 +83,13 @@ impl<'a> Proxmox<'a> {
 #[async_trait::async_trait(?Send)]
 impl Driver for Proxmox<'_> {
     async fn guests(&self) -> Result<Vec<Guest>> {
-        Ok(self.api.list("/cluster/resources?type=vm").await?.iter().map(guest_of).collect())
+        let listed = self.api.list("/cluster/resources?type=vm").await.map_err(outage::with_another_endpoint)?;
+        Ok(listed.iter().map(guest_of).collect())
     }
 
     async fn outage(&self) -> Result<Outage> {
         let mut outage = Outage::default();
-        for node in self.api.list("/nodes").await? {
+        for node in self.api.list("/nodes").await.map_err(outage::with_another_endpoint)? {
             let nodes = if node["status"] == "online" { &mut outage.up } else { &mut outage.down };
             nodes.extend(node["node"].as_str().map(String::from));
         }
@@ -94,9 +97,14 @@ impl Driver for Proxmox<'_> {
             // Without Sys.Audit, the nodes are counted.
             let status = self.api.list("/cluster/status").await.unwrap_or_default();
             let said = status.iter().find(|entry| entry["type"] == "cluster").map(|entry| !is_on(&entry["quorate"]));
+            outage.is_quorum_guessed = said.is_none();
             outage.lacks_quorum = said.unwrap_or(outage.up.len() <= outage.down.len());
         }
         Ok(outage)
+    }
+
+    async fn jobs(&self) -> Result<Option<Vec<Job>>> {
+        self.read_jobs().await.map(Some)
     }
 
     fn is_guest_of(&self, name: &str, host: &Host, guest: &Guest) -> bool {
@@ -191,7 +199,11 @@ impl Driver for Proxmox<'_> {
     }
 
     async fn judge(&self, needs: &Needs) -> Result<Vec<(Verdict, Problem)>> {
-        Ok(fit::judge_changes(needs, &self.survey(needs).await?))
+        let mut found = Vec::from_iter(self.outage().await?.judge_quorum());
+        found.extend(fit::judge_changes(needs, &self.survey(needs).await?));
+        let changing: Vec<_> = needs.jobs.iter().filter(|job| job.changes()).collect();
+        found.extend(self.judge_jobs(&changing, needs).await?);
+        Ok(found)
     }
 
     async fn judge_rollback(&self, host: &str, guest: &Guest, name: &str) -> Result<Vec<(Verdict, Problem)>> {

@@ -80,10 +80,8 @@ fn a_dead_node_or_a_failed_task_is_named_and_the_same_command_finishes_later() {
     lab.edit(MAIN_TF, "disk = 20", "disk = 30");
     lab.order(json!(["set_node_offline", "pve2"]));
     for command in ["up staging --yes", "destroy staging --confirm"] {
-        lab.baobab(command).exits(1).says("dns2").says("a node of the cluster does not answer; bring it back");
+        lab.baobab(command).exits(1).says("out with pve2: dns2").says("`baobab restore staging dns2`");
     }
-    lab.baobab("snapshot create staging first").exits(1).says("the node pve2 does not answer (595)");
-    lab.baobab("status staging").says("dns2").lacks("error");
     assert_eq!(lab.done(), [""; 0]);
 
     lab.order(json!(["set_node_offline", "pve2", false]));

@@ -5,6 +5,8 @@ mod containers;
 mod failures;
 mod fit;
 mod hardware;
+mod jobs;
+mod outage;
 
 use serde_json::{Value, json};
 

@@ -98,13 +98,20 @@ pub fn reserved_for_root(needs: &Needs) -> Findings {
 
 /// For a cluster that could not be asked, for these reasons.
 pub fn unasked(needs: &Needs, why: &[Problem]) -> Findings {
+    let reasons = || why.iter().flat_map(|why| [&why.message].into_iter().chain(&why.details));
+    let explained = |message: &str| Problem {
+        hint: why.iter().find_map(|why| why.hint.clone()),
+        ..problem(message).with(reasons())
+    };
+    if needs.machines.is_empty() {
+        return vec![(Verdict::Skipped, explained("the backup job was not checked: Proxmox can't be asked"))];
+    }
     each(needs, |need| {
         let (verdict, message) = match doubt(need) {
             Verdict::Failed => (Verdict::Failed, "Proxmox can't be asked whether the change is safe"),
             verdict => (verdict, "ids, templates, nodes, storage and bridges were not checked: Proxmox can't be asked"),
         };
-        let reasons = why.iter().flat_map(|why| [&why.message].into_iter().chain(&why.details));
-        vec![(verdict, Problem { hint: why.iter().find_map(|why| why.hint.clone()), ..problem(message).with(reasons) })]
+        vec![(verdict, explained(message))]
     })
 }
 

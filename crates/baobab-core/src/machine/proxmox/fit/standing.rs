@@ -188,6 +188,9 @@ impl Standing<'_, '_> {
             return;
         };
         for Job { name: job, ids, pool } in jobs {
+            // One that Terraform keeps is judged as the plan leaves it.
+            let planned = self.case.needs.jobs.iter().find(|planned| planned.name == *job);
+            let ids = planned.map_or(ids, |planned| &planned.ids);
             let named = problem(format!("the backup job {job} names {name} by its id, {id}"));
             let note = match successor {
                 Some(_) if leaves_pool && *pool == self.live.pool => {
@@ -195,11 +198,14 @@ impl Standing<'_, '_> {
                         .hint("put it in the pool again afterwards, or have the job name its id")
                 }
                 _ if !ids.contains(id) => continue,
-                Some(_) if keeps_id && purges => {
-                    self.refuse(
-                        format!("its replacement would drop it from the backup job {job}"),
-                        "set purge_on_destroy = false on the resource, and apply that first",
-                    );
+                _ if purges && (keeps_id || planned.is_some()) => {
+                    let hint = match self.case.need.plain_key {
+                        Some(_) => {
+                            format!("run `qm set {id} --scsihw lsi`, take scsihw_unset out, and apply that first")
+                        }
+                        None => "set purge_on_destroy = false on the resource, and apply that first".into(),
+                    };
+                    self.refuse(format!("its replacement would drop it from the backup job {job}"), hint);
                     continue;
                 }
                 Some(_) if keeps_id => continue,

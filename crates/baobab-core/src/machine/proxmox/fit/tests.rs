@@ -104,6 +104,13 @@ impl World {
         self.cluster.jobs = Some(vec![Job { name: "nightly".into(), ids, pool: pool.map(String::from) }]);
     }
 
+    /// The job names the guest now, and the plan leaves it with these ids.
+    fn planned_job(&mut self, ids: &[&str]) {
+        self.job(&["21"], None);
+        let side = |ids: &[&str]| json!({ "id": "nightly", "vmid": ids });
+        self.needs.add("proxmox_backup_job", "job", Action::Update, [&side(&["21"]), &side(ids)], &[]);
+    }
+
     fn as_container(&mut self) {
         self.kind = CONTAINER;
         self.after = json!({
@@ -270,6 +277,9 @@ fn a_replaced_guest_never_leaves_its_backup_jobs_unseen() {
         ("host", |w| { w.cluster.jobs = None; purge(w) }, "Skipped: a replacement may drop out of its backup jobs, which the token may not read"),
         ("host", |w| w.cluster.jobs = None, ""),
         ("removed", |w| w.job(&["21"], None), "Warning: the backup job nightly names db by its id, 21"),
+        ("removed", |w| w.planned_job(&["30"]), ""),
+        ("host", |w| { w.planned_job(&["22"]); w.after["vm_id"] = json!(22) }, ""),
+        ("removed", |w| { w.planned_job(&["21"]); purge(w) }, "Failed: db can't be changed so: its replacement would drop it from the backup job nightly"),
         ("removed", |w| w.live("21").in_ha = true, "Failed: db can't be changed so: it is in HA, so Proxmox would stop it and then refuse to remove it"),
         ("host", |w| { w.cluster.replicated.insert("21".into()); purge(w) }, "Warning: db drops out of replication"),
     ]);
