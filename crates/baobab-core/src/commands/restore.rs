@@ -64,7 +64,7 @@ async fn steps(run: &mut Run<'_>, host: &str, from: Option<&str>) -> Result<()> 
     if due.is_empty() {
         return Ok(());
     }
-    let given = Circumstances { only: Some(due), ..Circumstances::default() };
+    let given = Circumstances { only: Some(due), is_strict: true, ..Circumstances::default() };
     super::up::configure(Configure::new(session, &desired, &Scope::default(), &given)?).await
 }
 

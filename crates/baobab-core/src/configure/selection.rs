@@ -18,6 +18,8 @@ use crate::store::journal::Journal;
 pub struct Circumstances {
     /// Only these hosts, besides what `prepare` needs.
     pub only: Option<BTreeSet<String>>,
+    /// Not even a tie to those brings in another.
+    pub is_strict: bool,
     /// What an apply that is still to come will do.
     pub fresh: BTreeSet<String>,
     pub restarting: BTreeSet<String>,
@@ -111,7 +113,7 @@ impl HostSelection {
         let (mut site, mut left_out): (BTreeSet<String>, _) = matched(Stage::Site).into_iter().partition(is_in);
         site.retain(is_due);
         let whole = scope.limit.is_none() && scope.stacks.is_empty() && given.only.is_none();
-        let tied = if whole { Vec::new() } else { widen(env, desired, &mut site) };
+        let tied = if whole || given.is_strict { Vec::new() } else { widen(env, desired, &mut site) };
         left_out.retain(|host| !site.contains(host));
 
         let named = &site & &desired.survey.hosts_of(&env.playbooks[&Stage::Site]);

@@ -79,6 +79,7 @@ impl Round {
         let stopped: BTreeSet<String> = self.power.stopped.keys().cloned().collect();
         let given = Circumstances {
             only: self.only.as_ref().map(|hosts| hosts.iter().cloned().collect()),
+            is_strict: false,
             fresh: &changing.fresh | &changing.renamed_bare,
             restarting: &changing.updated | &stopped,
             imported: changing.imported.clone(),

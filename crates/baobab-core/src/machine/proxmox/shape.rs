@@ -108,9 +108,7 @@ fn layout(container: &Value) -> BTreeMap<String, String> {
         let flags =
             [("acl", "acl"), ("backup", "backup"), ("quota", "quota"), ("read_only", "ro"), ("shared", "shared")];
         words.extend(flags.iter().filter(|(key, _)| block[key] == true).map(|(_, flag)| format!("{flag}=1")));
-        if block["replicate"] == false {
-            words.push("replicate=0".into());
-        }
+        words.extend(block["replicate"].as_bool().map(|is_on| format!("replicate={}", u8::from(is_on))));
         let options: Vec<&str> = blocks::of(block, "mount_options").filter_map(Value::as_str).collect();
         words.extend(options.first().map(|_| format!("mountoptions={}", options.join(";"))));
         Some((slot, words.join(",")))

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{DB, PI, cluster, ids, is_settled, read};
 use crate::harness::Signal;
-use crate::proxmox::cluster::MAIN_TF;
+use crate::proxmox::cluster::{MAIN_TF, SETTINGS};
 
 #[test]
 fn a_vm_is_restored_in_place_also_after_a_failure_and_a_cut() {
@@ -72,6 +72,23 @@ fn hosts_that_were_destroyed_or_have_vanished_come_back() {
     lab.baobab("restore staging db --yes").ok();
     assert_eq!(holds(), ["photos", "lists"]);
     is_settled(&lab, "staging");
+}
+
+#[test]
+fn a_restored_host_gets_its_records_and_no_playbook() {
+    let lab = cluster(&[DB, r#"ns = { host = 11, groups = ["dns"] }"#], "nas");
+    lab.append(SETTINGS, "dns: { zone: lab.test, verify: false }\n");
+    // It ties the hosts together.
+    lab.append("playbooks/site.yml", "    - ansible.builtin.debug: { msg: \"{{ hostvars | length }}\" }\n");
+    lab.edit(MAIN_TF, " db = ", " # db = ").baobab("up staging --yes --allow-destroy db").ok();
+    lab.ran();
+    // Another host's change stays pending.
+    lab.edit(MAIN_TF, " # db = ", " db = ").edit(MAIN_TF, "host = 11,", "host = 11, aliases = [\"other\"], cores = 4,");
+    lab.baobab("restore staging db --yes").ok();
+    assert_eq!(lab.ran(), ["site ns"]);
+    let zone = lab.read("environments/staging/dns/lab.test.zone");
+    assert!(zone.contains("10.20.0.31") && !zone.contains("other"), "{zone}");
+    assert_eq!(lab.json("plan staging").ok().planned("vms"), ["update ns"]);
 }
 
 #[test]
