@@ -40,8 +40,8 @@ def measure(folder: Path, rounds: int) -> None:
     data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
     try:
         bench.baobab("up", "sandbox", "--yes")
-        ways = [partial(in_turn, bench), partial(bench.baobab, *CREATE)]
-        pairs = [[seconds(way) for way in ways] for _ in range(rounds)]
+        at_once = partial(bench.baobab, *CREATE)
+        pairs = [(seconds(partial(in_turn, bench)), seconds(at_once)) for _ in range(rounds)]
         small, large = (peaks(bench, megabytes, rounds) for megabytes in (10, 2000))
     finally:
         bench.destroy()

@@ -52,7 +52,8 @@ impl<'a> Targets<'a> {
             if !named.is_empty() || targets.guests.is_empty() {
                 return Err(outage.into());
             }
-            session.reporter.warn(outage.at("this goes on for the other hosts alone"));
+            // The others have their turn, and the command still fails.
+            session.reporter.conclude(Err(outage.at("this was for the other hosts alone").into()));
         }
         if targets.guests.is_empty() {
             let none = problem(format!("{} has no machines", env.name));

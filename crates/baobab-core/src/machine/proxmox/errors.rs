@@ -10,7 +10,7 @@ const EXPIRED: &str = "check both clocks, or renew the certificate on the node w
 const UNTRUSTED: &str = "copy /etc/pve/pve-root-ca.pem from a node, and name it in platform.ca_file";
 const DEAD_NODE: &str = "a node of the cluster does not answer; bring it back, and run this again. Its guests are \
      not taken for lost, and `baobab deploy` and `baobab ssh` work without it";
-pub(super) const DEAD_ENDPOINT: &str =
+pub const DEAD_ENDPOINT: &str =
     "check that the node at the endpoint is up, or point the endpoint at another of the cluster";
 const ONLY_ROOT: &str =
     "no token may set that, whatever its privileges; set it in Proxmox as root@pam, and then the same here";
@@ -37,7 +37,7 @@ const ADVICE: [(&[&str], &str); 20] = [
     ),
     (
         &["config file already exists", "already exists on node"],
-        "another guest has that VM id; choose another, or import it as `baobab drift` shows",
+        "another guest has that VM id; choose another, or import it as `baobab plan` or `baobab drift` shows",
     ),
     (
         &["unable to find configuration file for VM", ".conf' does not exist"],

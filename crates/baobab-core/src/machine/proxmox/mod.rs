@@ -21,7 +21,7 @@ pub use attributes::{gets_another_controller, is_a_setting, is_seen_by_provider,
 pub use blocks::mac_address;
 pub use details::details;
 pub use effects::effects;
-pub use errors::{ID_IS_TAKEN, advise, is_transient};
+pub use errors::{DEAD_ENDPOINT, ID_IS_TAKEN, advise, is_transient};
 
 pub const VM: &str = "proxmox_virtual_environment_vm";
 pub const CONTAINER: &str = "proxmox_virtual_environment_container";

@@ -135,18 +135,6 @@ pub fn with_dead_endpoint_explained(mut error: Error) -> Error {
     error
 }
 
-/// For the first call that baobab itself makes.
-pub fn with_another_endpoint(mut error: Error) -> Error {
-    for said in &mut error.problems {
-        if mentions(said, "can't be reached") {
-            said.hint = Some(DEAD_ENDPOINT.into());
-        } else if mentions(said, "did not answer in time") {
-            said.hint = Some(format!("{DEAD_ENDPOINT}; for a slow one, raise platform.timeout"));
-        }
-    }
-    error
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

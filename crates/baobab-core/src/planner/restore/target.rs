@@ -7,6 +7,7 @@ use crate::error::{Result, problem};
 use crate::event::Action;
 use crate::fleet::Host;
 use crate::machine::needs::Need;
+use crate::machine::proxmox::jobs::JOB;
 use crate::machine::proxmox::shape::Shape;
 use crate::machine::{self, Machine};
 use crate::names::HostName;
@@ -110,11 +111,14 @@ impl Target {
         Ok(Some(target))
     }
 
-    /// What is merely made, and is no machine, may well be something that it needs.
+    /// What is merely made, and is no machine, may well be something that it needs. A backup job has to take it in.
     fn others_change(&self, stacks: &Stacks<'_>) -> bool {
         let mut changed = stacks.changes().flat_map(|(_, changes)| changes.changed());
         changed.any(|other| {
-            !self.addresses.contains(&other.address) && (other.machine().is_some() || other.action != Action::Create)
+            let is_job = other.action == Action::Update && other.address.contains(JOB);
+            let is_its = self.addresses.contains(&other.address)
+                || (other.machine().is_none() && other.action == Action::Create);
+            !(is_its || is_job)
         })
     }
 

@@ -11,7 +11,7 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use super::tasks::Task;
 use crate::config::Environment;
 use crate::error::{Error, Result, problem};
-use crate::machine::proxmox::{ID_IS_TAKEN, advise};
+use crate::machine::proxmox::{DEAD_ENDPOINT, ID_IS_TAKEN, advise};
 use crate::process::Runner;
 use crate::terraform::Source;
 
@@ -146,13 +146,13 @@ impl<'a> Api<'a> {
     fn unreachable(&self, error: &ureq::Error) -> Error {
         let failed = |what: &str| problem(format!("Proxmox at {} {what}", self.endpoint)).at(error.to_string());
         match error {
-            ureq::Error::Timeout(_) => {
-                failed("did not answer in time").hint("check the node, or raise platform.timeout").into()
-            }
+            ureq::Error::Timeout(_) => failed("did not answer in time")
+                .hint(format!("{DEAD_ENDPOINT}; for a slow one, raise platform.timeout"))
+                .into(),
             _ if error.to_string().contains("certificate") => {
                 advise(failed("has a certificate that is not trusted").into())
             }
-            _ => failed("can't be reached").hint("check the endpoint").into(),
+            _ => failed("can't be reached").hint(DEAD_ENDPOINT).into(),
         }
     }
 

@@ -5,7 +5,7 @@ use crate::error::{Result, problem};
 use crate::event::Verdict;
 use crate::machine::Needs;
 use crate::machine::proxmox::fit::{self, Findings};
-use crate::machine::proxmox::{outage, privileges};
+use crate::machine::proxmox::privileges;
 
 const ON_VMS: [&str; 12] = [
     "VM.Audit",
@@ -25,7 +25,7 @@ const ON_VMS: [&str; 12] = [
 const TOO_STRONG: [&str; 3] = ["VM.GuestAgent.FileRead", "VM.GuestAgent.Unrestricted", "VM.Monitor"];
 
 pub async fn examine(proxmox: &Proxmox<'_>, needs: &Needs, found: &mut Findings) -> Result<()> {
-    let version = proxmox.api.get("/version").await.map_err(outage::with_another_endpoint)?;
+    let version = proxmox.api.get("/version").await?;
     let version = version["version"].as_str().unwrap_or("?");
     found.push((Verdict::Ok, problem(format!("Proxmox VE {version} answers at {}", proxmox.api.endpoint))));
 

@@ -25,7 +25,7 @@ use crate::machine::backup_report::Job;
 use crate::machine::proxmox::cluster::is_on;
 use crate::machine::proxmox::entry::Found;
 use crate::machine::proxmox::fit;
-use crate::machine::proxmox::outage::{self, Outage};
+use crate::machine::proxmox::outage::Outage;
 use crate::names;
 use crate::plan::Guest;
 use crate::process::Runner;
@@ -83,13 +83,13 @@ impl<'a> Proxmox<'a> {
 #[async_trait::async_trait(?Send)]
 impl Driver for Proxmox<'_> {
     async fn guests(&self) -> Result<Vec<Guest>> {
-        let listed = self.api.list("/cluster/resources?type=vm").await.map_err(outage::with_another_endpoint)?;
+        let listed = self.api.list("/cluster/resources?type=vm").await?;
         Ok(listed.iter().map(guest_of).collect())
     }
 
     async fn outage(&self) -> Result<Outage> {
         let mut outage = Outage::default();
-        for node in self.api.list("/nodes").await.map_err(outage::with_another_endpoint)? {
+        for node in self.api.list("/nodes").await? {
             let nodes = if node["status"] == "online" { &mut outage.up } else { &mut outage.down };
             nodes.extend(node["node"].as_str().map(String::from));
         }

@@ -13,6 +13,7 @@ use crate::machine::proxmox::shape::Shape;
 use crate::names;
 use crate::plan::Guest;
 use crate::plan::disks::{Restore, There};
+use crate::platform::Driver;
 use crate::platform::backups::Examined;
 
 pub async fn examine(proxmox: &Proxmox<'_>, restore: &Restore, contents: &Contents) -> Result<Examined> {
@@ -43,6 +44,7 @@ pub async fn examine(proxmox: &Proxmox<'_>, restore: &Restore, contents: &Conten
             |drive: &Drive<'_>| is_bus(drive.slot) && drive.storage().is_some() && !contents.slots.contains(drive.slot);
         examined.kept = drives::all(&now).filter(stays).map(|drive| (drive.slot.into(), drive.value.into())).collect();
     }
+    examined.findings.extend(proxmox.outage().await?.judge_quorum());
     examined.findings.extend(refusals.into_iter().map(|refusal| (Verdict::Failed, refusal)));
     let warnings = restore.shape.iter().flat_map(|shape| of_layout(restore, shape, contents, &examined.kept));
     examined.findings.extend(warnings.map(|warning| (Verdict::Warning, warning)).collect::<Vec<_>>());

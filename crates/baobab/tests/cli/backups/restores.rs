@@ -72,6 +72,19 @@ fn hosts_that_were_destroyed_or_have_vanished_come_back() {
     lab.baobab("restore staging db --yes").ok();
     assert_eq!(holds(), ["photos", "lists"]);
     is_settled(&lab, "staging");
+
+    // With the state lost for good, the plan has the blocks that take the guests back.
+    lab.order(json!(["add_file", "local:vztmpl/baobab-debian-13.tar.zst"]));
+    lab.order(json!(["set_guest", 2031, "agent", {}]));
+    let refused =
+        lab.remove("terraform/environments/staging/terraform.tfstate").json("up staging --yes --start-afresh").exits(3);
+    for problem in refused.summary()["problems"].as_array().unwrap() {
+        problem["details"].as_array().unwrap().iter().for_each(|line| {
+            lab.append(MAIN_TF, &format!("{}\n", line.as_str().unwrap()));
+        });
+    }
+    assert_eq!(lab.json("up staging --yes --start-afresh").ok().planned("vms"), ["import pi", "import db"]);
+    assert_eq!((holds(), ids(&lab, "staging", "db").len()), (["photos", "lists"].map(Value::from), 1));
 }
 
 #[test]

@@ -83,6 +83,11 @@ fn a_file_that_is_lost_in_any_way_comes_back() {
     lab.baobab("tf sandbox -- apply -auto-approve").ok().says("tf takes no backup");
     let first = ids(&lab, "sandbox", "db").remove(0).replace(':', "/");
     lab.sh(&format!("tar -xOf ~/.local/share/baobab/backups/{first}/scsi1.tar ./file")).ok().says("photo");
+    assert_eq!(
+        lab.json("status sandbox").ok().rows()[0]["backup_taken"],
+        lab.json("backup list sandbox").ok().rows().pop().unwrap()["taken"]
+    );
     lab.baobab("backup delete sandbox --yes --allow-destroy db").ok();
+    lab.baobab("drift sandbox").exits(2).says("there is no backup of db");
     assert_eq!(lab.sh("ls -A ~/.local/share/baobab/backups/shelf").ok().stdout, "");
 }

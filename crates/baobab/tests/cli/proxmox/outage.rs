@@ -47,11 +47,11 @@ fn a_dead_node_stops_plans_in_few_words_and_the_rest_goes_on() {
     lab.baobab("snapshot create staging first --host pi1").exits(1).says("out with pve2: pi1");
     assert_eq!(lab.done(), [""; 0]);
 
-    lab.baobab("snapshot create staging first").ok().says("out with pve2: dns2, pi1");
-    lab.baobab("backup create staging").ok().says("out with pve2: dns2, pi1");
+    lab.baobab("snapshot create staging first").exits(1).says("out with pve2: dns2, pi1");
+    lab.baobab("backup create staging").exits(1).says("out with pve2: dns2, pi1");
     assert_eq!(lab.done(), ["app1: snapshot, vzdump"]);
-    for listing in ["snapshot list staging", "backup list staging"] {
-        assert_eq!(lab.json(listing).ok().says("pve2 is down").rows().len(), 1);
+    for (listing, code) in [("snapshot list staging", 1), ("backup list staging", 0)] {
+        assert_eq!(lab.json(listing).exits(code).says("pve2 is down").rows().len(), 1);
     }
     let away = "ansible_connection: ssh\nansible_host: 127.0.0.1\nansible_port: 9\n";
     lab.write("environments/staging/inventory/host_vars/dns2.yml", away).append(SETTINGS, "ssh: { timeout: 1 }\n");

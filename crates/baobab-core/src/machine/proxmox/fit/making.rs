@@ -55,8 +55,17 @@ fn id_is_free(case: &mut Case<'_>, id: &String) {
                 guest.node
             ))
         }
+        // As after a state was lost, or put back from a copy.
+        Some(guest) if need.before.is_none() && guest.name == name => taken(format!("{name} on {}", guest.node))
+            .with([
+                "import {".into(),
+                format!("  to = {}", need.address),
+                format!("  id = \"{}/{id}\"", guest.node),
+                "}".into(),
+            ])
+            .hint("if that is this host, add this block to its Terraform root; otherwise choose another id"),
         Some(guest) => taken(format!("{} on {}", guest.name, guest.node))
-            .hint("choose another id, or import that guest; `baobab drift` prints the block"),
+            .hint("choose another id, or take that guest over with `baobab adopt`"),
         None if case.cluster.unseen.contains(id) => taken("a guest that the token can't see".into())
             .hint(format!("choose another id, or grant the token VM.Audit on /vms/{id}")),
         None => return,
