@@ -52,7 +52,7 @@ async fn steps(run: &mut Run<'_>, host: &str, from: Option<&str>) -> Result<()> 
     let plan = restore::settling(run, &mut target, &chosen).await?;
     carry_out(run, plan).await?;
 
-    target.list(&mut run.stacks);
+    target.list(&mut run.stacks)?;
     let mut desired = planner::desired(run, &Scope::default()).await?;
     let was_absent = session.journal().restores.get(host).is_some_and(|record| record.was_absent);
     let zones_differ = was_absent || !desired.zones_are_current();

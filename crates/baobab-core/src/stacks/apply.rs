@@ -80,6 +80,9 @@ async fn one(stacks: &Stacks<'_>, consented: &Permit<'_, Apply>) -> Result<State
             }
         };
     };
+    if run.mode.targets.is_empty() {
+        session.record(|journal| journal.outdated_outputs.remove(run.name()))?;
+    }
     step.done(count(consented.resources.len(), "change"));
     Ok(state)
 }

@@ -40,6 +40,9 @@ pub async fn run(stacks: &Stacks<'_>, permit: &Permit<'_, ByHand>) -> Result<i32
         }
         session.record(|journal| owed::carry_proofs(journal, run.name(), &before.id, &after.standing()))?;
     }
+    if permit.applies && code == 0 {
+        session.record(|journal| journal.outdated_outputs.remove(run.name()))?;
+    }
     settle(stacks, run, &mut after)?;
     claims::after_by_hand(session, run, &after, permit.applies)?;
     Ok(code)

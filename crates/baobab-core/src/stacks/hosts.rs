@@ -45,8 +45,9 @@ pub fn gather(stacks: &Stacks<'_>) -> Result<StackHosts> {
         let reading = run.read(run.outputs());
         let is_unread = run.state().is_none() && run.changes().is_none();
         let is_open = is_unread || run.waits_for().is_some() || lacking.is_some();
-        let is_partial =
-            is_open || run.lists_besides.is_some() || reading.as_ref().is_some_and(|reading| reading.partial);
+        let is_stored = run.changes().is_none() && !run.state_is_empty();
+        let is_outdated = is_stored && session.journal().outdated_outputs.contains(run.name());
+        let is_partial = is_open || is_outdated || reading.as_ref().is_some_and(|reading| reading.partial);
         let keeps_old = is_partial || (!run.chosen && reading.is_none());
         all.partial |= is_partial || (keeps_old && run.root.stack.hosts.is_some());
         all.problems.extend(lacking);

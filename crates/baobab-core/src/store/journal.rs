@@ -24,6 +24,9 @@ pub struct Journal {
     pub restores: BTreeMap<String, Restoring>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub renewals: BTreeMap<String, Renewing>,
+    /// Stacks whose outputs may lack a host, since the apply that restored it kept to that host.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub outdated_outputs: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -236,6 +239,7 @@ impl Journal {
         old.by_hand.append(&mut self.by_hand);
         old.restores.append(&mut self.restores);
         old.renewals.append(&mut self.renewals);
+        old.outdated_outputs.append(&mut self.outdated_outputs);
         old.touched.append(&mut self.touched);
         old.owes_after_apply |= self.owes_after_apply;
         *self = Self { last_good: self.last_good.take(), ..old };

@@ -46,9 +46,10 @@ pub async fn writing(run: &mut Run<'_>, target: &mut Target, from: Option<&str>)
     let place = Place::find(session, &platform, target, &backup, cut.as_ref()).await?;
     let (made, place) = make_first(&mut run.stacks, target, place).await?;
 
-    let mut record =
-        cut.clone().unwrap_or(Restoring { was_absent: place.there == There::Nothing, ..Restoring::default() });
-    let is_written = record.stage == Stage::Written && record.from == backup.id && place.there == There::InUse;
+    let was_at = |stage: Stage| cut.as_ref().filter(|cut| cut.stage == stage);
+    let is_written = was_at(Stage::Written).is_some_and(|cut| cut.from == backup.id && place.there == There::InUse);
+    // Once one restore is written, another backup is another restore.
+    let cut = cut.as_ref().filter(|cut| is_written || cut.stage != Stage::Written);
     let mut restore = Restore {
         host: host.clone(),
         stack: target.stack.clone(),
@@ -61,13 +62,13 @@ pub async fn writing(run: &mut Run<'_>, target: &mut Target, from: Option<&str>)
         is_written,
         slots: target.slots.clone(),
         shape: target.shape().cloned(),
-        kept: if record.stage == Stage::Writing || is_written { record.kept.clone() } else { Default::default() },
+        kept: cut.filter(|cut| cut.stage != Stage::Chosen).map(|cut| cut.kept.clone()).unwrap_or_default(),
         backup,
     };
     let mut evidence = evidence::of(&run.stacks, &Scope::default())?;
     if !is_written {
         let examined = backups.examine(&restore, &contents).await?;
-        if examined.is_hollow && record.stage == Stage::Writing {
+        if examined.is_hollow && was_at(Stage::Writing).is_some() {
             restore.there = There::Blank;
         }
         restore.kept.extend(examined.kept);
@@ -77,21 +78,33 @@ pub async fn writing(run: &mut Run<'_>, target: &mut Target, from: Option<&str>)
     }
     evidence.proofs.absent.extend(place.absent.clone());
     evidence.strangers.extend(place.is_strangers.then(|| host.clone()));
-    shown.notes.extend(notes(&restore, &shelf, from, cut.as_ref()));
+    shown.notes.extend(notes(&restore, &shelf, from, cut.is_some()));
 
-    if record.stage == Stage::Written && !is_written {
-        record = Restoring { was_absent: place.there == There::Nothing, ..Restoring::default() };
-    }
-    (record.from, record.guest, record.kept) =
-        (restore.backup.id.clone(), restore.guest.id.clone(), restore.kept.clone());
-    record.runs.insert(session.run_id());
     let chosen = Chosen { is_foreign: restore.is_foreign, lacks_system: restore.lacks_system };
-    let mut steps = vec![Step::Note(Note::Restoring(host, record))];
+    let mut steps = vec![Step::Note(Note::Restoring(host, record(&restore, cut, session.run_id())))];
     steps.extend(made.into_iter().map(Step::Apply));
     steps.push(Step::Restore(Box::new(restore)));
     steps.extend(place.amendments(target).into_iter().map(Step::Amend));
     let plan = Plan::new(target.purpose(), evidence, steps).showing(shown);
     Ok((cover::add(session, &run.given, plan).await?, chosen))
+}
+
+/// What the journal holds as the plan begins.
+fn record(restore: &Restore, cut: Option<&Restoring>, run: String) -> Restoring {
+    let new = Restoring { was_absent: restore.there == There::Nothing, ..Restoring::default() };
+    let Restoring { stage, was_absent, mut runs, undo, .. } = cut.cloned().unwrap_or(new);
+    runs.insert(run);
+    Restoring {
+        from: restore.backup.id.clone(),
+        guest: restore.guest.id.clone(),
+        kept: restore.kept.clone(),
+        task: None,
+        // Until it is written to, the host may have run on since that backup.
+        undo: undo.filter(|_| stage != Stage::Chosen),
+        stage,
+        was_absent,
+        runs,
+    }
 }
 
 /// A restore that was cut goes on with its own backup, and never takes one that it made of what it overwrites.
@@ -140,12 +153,11 @@ async fn make_first(stacks: &mut Stacks<'_>, target: &mut Target, mut place: Pla
     Ok((applies, place))
 }
 
-fn notes(restore: &Restore, shelf: &Shelf, from: Option<&str>, cut: Option<&Restoring>) -> Vec<Problem> {
+fn notes(restore: &Restore, shelf: &Shelf, from: Option<&str>, was_cut: bool) -> Vec<Problem> {
     let (host, mut notes) = (&restore.host, Vec::new());
     if restore.is_written {
-        notes
-            .push(problem(format!("an earlier run has written this backup to {host}, so this one only finishes that")));
-    } else if cut.is_some_and(|cut| cut.stage != Stage::Written) {
+        notes.push(problem(format!("an earlier run has written it to {host}, so this one only finishes that")));
+    } else if was_cut {
         notes.push(problem(format!("this takes up a restore of {host} that was cut")));
     }
     if restore.is_foreign {

@@ -43,8 +43,7 @@ impl Target {
         let things = facts::things(stacks);
         let has_it =
             |stack: &str| things.iter().any(|thing| thing.stack == stack && thing.host.as_ref() == Some(&name));
-        let mut candidates: Vec<&str> =
-            env.stacks.iter().filter(|stack| stack.hosts.is_some()).map(|stack| &*stack.name).collect();
+        let mut candidates: Vec<&str> = env.stacks.iter().map(|stack| &*stack.name).collect();
         candidates.sort_by_key(|stack| !has_it(stack));
         let mut waiting = Vec::new();
         for stack in candidates {
@@ -142,8 +141,12 @@ impl Target {
     }
 
     /// Where the outputs are not up to date, the inventory gets this host beside those that it has.
-    pub fn list(&self, stacks: &mut Stacks<'_>) {
-        stacks.run_mut(&self.stack).lists_besides = self.listed.clone().filter(|_| self.is_narrow);
+    pub fn list(&self, stacks: &mut Stacks<'_>) -> Result<()> {
+        if self.is_narrow {
+            stacks.run_mut(&self.stack).lists_besides = self.listed.clone();
+            stacks.session.record(|journal| journal.outdated_outputs.insert(self.stack.clone()))?;
+        }
+        Ok(())
     }
 
     pub fn change<'s>(&self, stacks: &'s Stacks<'_>) -> Option<&'s Resource> {

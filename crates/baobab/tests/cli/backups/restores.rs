@@ -61,6 +61,8 @@ fn hosts_that_were_destroyed_or_have_vanished_come_back() {
     lab.order(json!(["remove_file", "local:vztmpl/baobab-debian-13.tar.zst"]));
     lab.baobab("restore staging pi --yes").ok();
     assert_eq!(lab.vm_ids(), [2041, 9013]);
+    lab.baobab("inventory staging").ok();
+    assert!(lab.read("environments/staging/inventory/hosts.yml").contains("10.20.0.41"));
     lab.baobab("restore staging db --yes").ok();
     assert_eq!(holds(), ["photos", "lists"]);
     is_settled(lab.recording_playbook("bootstrap"), "staging").says("bootstrap.yml: no host is new");
@@ -68,6 +70,8 @@ fn hosts_that_were_destroyed_or_have_vanished_come_back() {
     lab.order(json!(["remove", 2031]));
     lab.order(json!(["write", 2041, "mp0", "broken"]));
     lab.baobab("plan staging").ok().says("comes back empty").says("run `baobab restore staging db` instead");
+    lab.order(json!(["fail_task", "vzrestore", 2041, "short read"]));
+    lab.baobab("restore staging pi --yes --allow-destroy pi").exits(1).says("short read");
     lab.baobab("restore staging pi --yes --allow-destroy pi").ok();
     lab.baobab("restore staging db --yes").ok();
     assert_eq!(holds(), ["photos", "lists"]);
