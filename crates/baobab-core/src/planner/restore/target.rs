@@ -10,7 +10,7 @@ use crate::machine::needs::Need;
 use crate::machine::proxmox::jobs::JOB;
 use crate::machine::proxmox::shape::Shape;
 use crate::machine::{self, Machine};
-use crate::names::HostName;
+use crate::names::{self, HostName};
 use crate::plan::{Purpose, Resource};
 use crate::stacks::{Stacks, facts, hosts, planning};
 use crate::terraform::{Mode, volumes};
@@ -53,7 +53,10 @@ impl Target {
                 return Ok(target);
             }
         }
+        let known: Vec<&String> = things.iter().flat_map(|thing| &thing.host).collect();
+        let may_be_mistyped = !known.is_empty() && !known.contains(&&name);
         let missing = problem(format!("{} has no entry for {host}", env.name)).with(waiting);
+        let missing = missing.with(may_be_mistyped.then(|| names::suggestion(host, known)));
         Err(missing.hint(format!("put the entry of {host} back into the map of hosts, and run this again")).into())
     }
 

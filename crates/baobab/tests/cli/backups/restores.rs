@@ -45,7 +45,8 @@ fn a_vm_is_restored_in_place_also_after_a_failure_and_a_cut() {
     assert_eq!(ids(&lab, "staging", "db").len(), 2, "what was half written was backed up");
     is_settled(&lab, "staging");
 
-    lab.baobab(restore).ok();
+    let mut terminal = lab.call("restore staging db").pty();
+    terminal.answer("Apply this plan to staging?", "y").answer("Type db to go on", "db").wait().ok();
     assert_eq!(holds(), ["new", "in no backup"]);
 }
 
