@@ -43,11 +43,11 @@ pub async fn writing(run: &mut Run<'_>, target: &mut Target, from: Option<&str>)
     let shelf = backups.shelf(&holder.guest.iter().cloned().collect()).await?;
     let backup = choose(session, &backups, &shelf, &holder, from, cut.as_ref()).await?;
     let (contents, is_own) = (backups.contents(&backup).await?, backups.belongs(&shelf, &holder, &backup.id).await?);
-    let place = Place::find(session, &platform, target, &backup, cut.as_ref()).await?;
+    let place = Place::find(session, &platform, target, &backup, &contents, cut.as_ref()).await?;
     let (made, place) = make_first(&mut run.stacks, target, place).await?;
 
     let was_at = |stage: Stage| cut.as_ref().filter(|cut| cut.stage == stage);
-    let is_written = was_at(Stage::Written).is_some_and(|cut| cut.from == backup.id && place.there == There::InUse);
+    let is_written = was_at(Stage::Written).is_some_and(|cut| cut.from == backup.id && place.is_hosts());
     // Once one restore is written, another backup is another restore.
     let cut = cut.as_ref().filter(|cut| is_written || cut.stage != Stage::Written);
     let mut restore = Restore {
@@ -68,7 +68,7 @@ pub async fn writing(run: &mut Run<'_>, target: &mut Target, from: Option<&str>)
     let mut evidence = evidence::of(&run.stacks, &Scope::default())?;
     if !is_written {
         let examined = backups.examine(&restore, &contents).await?;
-        if examined.is_hollow && was_at(Stage::Writing).is_some() {
+        if examined.is_hollow && !place.is_strangers && was_at(Stage::Writing).is_some() {
             restore.there = There::Blank;
         }
         restore.kept.extend(examined.kept);

@@ -3,7 +3,7 @@
 use super::Target;
 use crate::error::{Result, problem};
 use crate::event::Problem;
-use crate::machine::backup::Backup;
+use crate::machine::backup::{Backup, Contents};
 use crate::machine::proxmox::outage::Outage;
 use crate::names;
 use crate::plan::disks::{There, amendment};
@@ -33,15 +33,16 @@ impl Place {
         platform: &Platform<'_>,
         target: &mut Target,
         backup: &Backup,
+        contents: &Contents,
         cut: Option<&Restoring>,
     ) -> Result<Self> {
         let (guests, outage) = (platform.guests().await?, platform.outage().await?);
         target.is_narrow |= !outage.down.is_empty();
         let mut place = match target.need {
-            Some(_) => on_proxmox(session, target, backup, cut, &guests, &outage)?,
+            Some(_) => on_proxmox(session, target, backup, contents, cut, &guests, &outage)?,
             None => in_sandbox(target, &guests),
         };
-        if place.there == There::InUse && cut.is_some_and(|cut| is_unused(session, target, &place.guest, cut)) {
+        if place.is_hosts() && cut.is_some_and(|cut| is_unused(session, target, &place.guest, cut)) {
             place.there = There::Blank;
         }
         if let Some(hidden) = platform.hidden(&[place.guest.id.clone()].into()).await? {
@@ -49,6 +50,11 @@ impl Place {
             return Err(Problem { hint: hidden.hint, ..blind.at(hidden.message) }.refusal());
         }
         Ok(place)
+    }
+
+    /// Whether the host's own machine is there.
+    pub fn is_hosts(&self) -> bool {
+        self.there == There::InUse && !self.is_strangers
     }
 
     /// For a plan whose apply comes first. One that `replaces` what is there has that loss as its own.
@@ -108,6 +114,7 @@ fn on_proxmox(
     session: &Session<'_>,
     target: &Target,
     backup: &Backup,
+    contents: &Contents,
     cut: Option<&Restoring>,
     guests: &[Guest],
     outage: &Outage,
@@ -115,7 +122,14 @@ fn on_proxmox(
     let with_id = |id: Option<&String>| guests.iter().find(|guest| Some(&guest.id) == id);
     let is_alive = |guest: &&Guest| !outage.down.contains(&guest.node);
     let (host, old) = (&target.host, with_id(target.old.as_ref().and_then(|old| old.id())));
-    let begun = with_id(cut.filter(|cut| cut.stage != Stage::Chosen).map(|cut| &cut.guest)).filter(is_alive);
+    // A restore that fails may free the id, for anyone to take. Proxmox calls a guest with no name by its id.
+    let is_restores = |guest: &&Guest| {
+        let mut names = [&contents.name, &target.new.guest_name].into_iter().flatten();
+        guest.name.is_empty() || guest.name.ends_with(&guest.id) || names.any(|name| *name == guest.name)
+    };
+    let begun = with_id(cut.filter(|cut| cut.stage != Stage::Chosen).map(|cut| &cut.guest))
+        .filter(is_alive)
+        .filter(is_restores);
     if let Some(guest) = begun.or(old.filter(is_alive)) {
         if let Some(other) = imports::held_by_others(session).get(&guest.id) {
             return Err(problem(format!("the guest {} is {} in {}", guest.id, other.host, other.env)).refusal());

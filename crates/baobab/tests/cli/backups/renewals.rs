@@ -46,6 +46,11 @@ fn a_container_keeps_its_volumes_though_each_step_fails_once() {
     for (task, id) in [("move_volume", 2041), ("vzdestroy", 2041), ("vzcreate", 2041), ("move_volume", 100)] {
         lab.order(json!(["fail_task", task, id, "it broke"]));
         lab.baobab(rebuild).exits(1).says("it broke").says("Next baobab rebuild staging pi --keep-data");
+        if task == "vzcreate" {
+            lab.order(json!(["add_ct", 2041, "stranger"]));
+            lab.baobab(rebuild).exits(3).says("the id 2041 of pi has meanwhile gone to stranger");
+            lab.order(json!(["remove", 2041]));
+        }
     }
     lab.baobab("up staging --yes").exits(3).says("the rebuild of pi was cut");
     lab.baobab(rebuild).ok();

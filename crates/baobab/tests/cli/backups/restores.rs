@@ -73,6 +73,9 @@ fn hosts_that_were_destroyed_or_have_vanished_come_back() {
     lab.baobab("plan staging").ok().says("comes back empty").says("run `baobab restore staging db` instead");
     lab.order(json!(["fail_task", "vzrestore", 2041, "short read"]));
     lab.baobab("restore staging pi --yes --allow-destroy pi").exits(1).says("short read");
+    lab.order(json!(["add_ct", 2041, "stranger"]));
+    lab.baobab("restore staging pi --yes --allow-destroy pi").exits(3).says("--allow-destroy guest:2041");
+    lab.order(json!(["remove", 2041]));
     lab.baobab("restore staging pi --yes --allow-destroy pi").ok();
     lab.baobab("restore staging db --yes").ok();
     assert_eq!(holds(), ["photos", "lists"]);

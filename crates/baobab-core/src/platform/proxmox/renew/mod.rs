@@ -58,6 +58,13 @@ impl Renewer for Proxmox<'_> {
             refusals.extend(self.holds_on(&renew.host, &guest, &now, false).await?);
             if renew.record.config.is_empty() {
                 renew.record.config = now;
+            } else if let Some(other) =
+                drives::name(&now).filter(|name| Some(*name) != drives::name(&renew.record.config))
+            {
+                let taken = problem(format!("the id {} of {} has meanwhile gone to {other}", guest.id, renew.host));
+                let hint =
+                    format!("give that guest another id; any volumes of {} are on {}", renew.host, spare_name(renew));
+                return Ok(vec![(Verdict::Failed, taken.hint(hint))]);
             }
         }
         if renew.record.spare.is_empty() || spare(self, renew).await?.is_none() {
