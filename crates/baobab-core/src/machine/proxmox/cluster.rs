@@ -95,6 +95,11 @@ pub fn is_on(value: &Value) -> bool {
     *value == 1 || *value == true || *value == "1"
 }
 
+/// Proxmox gives a number now as a number and now as a string.
+pub fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
 /// The slots that a VM's `disk` blocks can name.
 pub fn is_bus(slot: &str) -> bool {
     ["ide", "sata", "scsi", "virtio"].contains(&slot.trim_end_matches(|c: char| c.is_ascii_digit()))

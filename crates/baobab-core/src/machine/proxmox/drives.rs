@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::cluster::is_bus;
+use super::cluster::{is_bus, text};
 
 /// Each key with its value as text.
 pub type Settings = BTreeMap<String, String>;
 
 pub fn settings(config: &Value) -> Settings {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     config.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value))).collect()
 }
 

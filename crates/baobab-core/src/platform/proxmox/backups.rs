@@ -11,7 +11,7 @@ use super::{Proxmox, restore};
 use crate::error::{Error, Result, gather, problem};
 use crate::event::Problem;
 use crate::machine::backup::{Backup, Contents, Mark, Shelf};
-use crate::machine::proxmox::cluster::is_on;
+use crate::machine::proxmox::cluster::{is_on, text};
 use crate::machine::proxmox::{drives, privileges};
 use crate::names;
 use crate::plan::Guest;
@@ -39,7 +39,7 @@ impl Place {
         let is_container = entry["subtype"] == "lxc" || id.contains("vzdump-lxc-") || id.contains(":backup/ct/");
         Some(Backup {
             id: id.into(),
-            guest: entry["vmid"].to_string().trim_matches('"').into(),
+            guest: text(&entry["vmid"]),
             kind: if is_container { "lxc" } else { "qemu" }.into(),
             node: self.node.clone(),
             is_shared: self.is_shared,

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Proxmox, guest_of, path};
 use crate::error::{Result, problem};
+use crate::machine::proxmox::cluster::text;
 use crate::machine::proxmox::entry::Found;
 
 impl Proxmox<'_> {
@@ -51,7 +52,7 @@ fn addresses(interfaces: &Value) -> Vec<(String, Ipv4Net)> {
     for interface in interfaces.as_array().into_iter().flatten() {
         let Some(mac) = interface["hardware-address"].as_str().or(interface["hwaddr"].as_str()) else { continue };
         let listed = interface["ip-addresses"].as_array().into_iter().flatten().filter_map(|address| {
-            let prefix = address["prefix"].to_string().trim_matches('"').parse().ok()?;
+            let prefix = text(&address["prefix"]).parse().ok()?;
             Ipv4Net::new(address["ip-address"].as_str()?.parse::<Ipv4Addr>().ok()?, prefix).ok()
         });
         let all = listed.chain(interface["inet"].as_str().and_then(|address| address.parse().ok()));

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use super::api::escaped;
 use super::{Driver, Proxmox};
 use crate::error::Result;
@@ -11,14 +9,10 @@ use crate::event::Problem;
 use crate::machine::Needs;
 use crate::machine::backup_report::Job;
 use crate::machine::proxmox::backup_storage::BackupStorage;
-use crate::machine::proxmox::cluster::is_on;
+use crate::machine::proxmox::cluster::{is_on, text};
 use crate::machine::proxmox::fit::Findings;
 use crate::machine::proxmox::jobs::{Ground, PlannedJob};
 use crate::machine::proxmox::privileges;
-
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}
 
 impl Proxmox<'_> {
     /// Proxmox itself says which guests each takes, since the token may not see their pools.

@@ -8,17 +8,13 @@ use super::api::escaped;
 use super::{Driver, Proxmox, guest_of, path};
 use crate::error::Result;
 use crate::machine::needs::{Need, Needs};
-use crate::machine::proxmox::cluster::{Cluster, Config, Job, Live, Mapping, Node, Store, is_on};
+use crate::machine::proxmox::cluster::{Cluster, Config, Job, Live, Mapping, Node, Store, is_on, text};
 use crate::machine::proxmox::privileges;
 use crate::machine::proxmox::rollback::Rollback;
 use crate::machine::proxmox::shape::{DEVICES, Device};
 use crate::plan::Guest;
 
 const GIB: f64 = (1u64 << 30) as f64;
-
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}
 
 fn words(value: &Value) -> impl Iterator<Item = String> {
     let list = if value.is_null() { String::new() } else { text(value) };

@@ -4,6 +4,7 @@
 use super::{destroy, shape, spare, spare_name};
 use crate::error::{Result, problem};
 use crate::event::Problem;
+use crate::machine::proxmox::cluster::text;
 use crate::machine::proxmox::drives::{self, Drive, Settings, kind_of};
 use crate::names;
 use crate::plan::Guest;
@@ -59,13 +60,7 @@ pub async fn examine(proxmox: &Proxmox<'_>, renew: &mut Renew, refusals: &mut Ve
             let tied = problem(format!("snapshots tie the volumes of {host} to its old system: {names}"));
             refusals.push(tied.hint("if you can do without them, `baobab snapshot delete` removes them"));
         }
-        if proxmox
-            .api
-            .list("/cluster/replication")
-            .await?
-            .iter()
-            .any(|job| job["guest"].to_string().trim_matches('"') == guest.id)
-        {
+        if proxmox.api.list("/cluster/replication").await?.iter().any(|job| text(&job["guest"]) == guest.id) {
             let replicated = problem(format!("{host} is replicated, so Proxmox would not let it be made anew"));
             refusals.push(replicated.hint("take it out of replication in Proxmox first, and add it again afterwards"));
         }

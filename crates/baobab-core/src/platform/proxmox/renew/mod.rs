@@ -9,6 +9,7 @@ use super::{Proxmox, path};
 use crate::error::{Result, problem};
 use crate::event::{Action, Problem, Verdict};
 use crate::machine::needs::{Need, Needs};
+use crate::machine::proxmox::cluster::text;
 use crate::machine::proxmox::shape::Shape;
 use crate::machine::proxmox::{drives, fit};
 use crate::plan::Guest;
@@ -68,7 +69,7 @@ impl Renewer for Proxmox<'_> {
             }
         }
         if renew.record.spare.is_empty() || spare(self, renew).await?.is_none() {
-            renew.record.spare = self.api.get("/cluster/nextid").await?.to_string().trim_matches('"').into();
+            renew.record.spare = text(&self.api.get("/cluster/nextid").await?);
         }
         let has_template = match renew.guest.kind == "lxc" {
             true => container::examine(self, renew, &mut refusals).await?,
