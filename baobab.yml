@@ -8,5 +8,10 @@ ssh:
 vars:
   domain: lab.example
 
+# What must be true of each host of a group; see docs/health.md.
+health:
+  web:
+    - { http: "http://localhost/" }
+
 ansible:
   accelerate: true

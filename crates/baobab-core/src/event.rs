@@ -57,6 +57,8 @@ pub enum Event {
         stderr: bool,
         text: String,
     },
+    /// How the command of `exec` ended on one host.
+    Ran(Ran),
     /// Always last.
     Summary(Summary),
 }
@@ -98,6 +100,12 @@ pub struct Plan {
     /// One for each machine that loses something.
     #[serde(default)]
     pub backups: Vec<Backup>,
+    /// The groups that are left with no host to serve for a while.
+    #[serde(default)]
+    pub outages: Vec<Outage>,
+    /// In a plan of `patch`, each host in its order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patches: Option<Vec<Patch>>,
 }
 
 impl Plan {
@@ -176,6 +184,62 @@ pub struct Backup {
     /// The slots of the disks that backups leave out.
     pub left_out: Vec<String>,
     pub detail: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outage {
+    pub group: String,
+    /// Those whose going down causes it.
+    pub hosts: Vec<String>,
+    pub what: String,
+}
+
+/// What `patch` would do to one host.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Patch {
+    pub host: String,
+    pub packages: Vec<Package>,
+    /// Upgrades that are held, or that would remove another package.
+    pub kept_back: Vec<String>,
+    /// An earlier upgrade was cut or failed, and is finished first.
+    pub unfinished: bool,
+    pub reboot: Reboot,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Package {
+    pub name: String,
+    /// None for a new package.
+    pub from: Option<String>,
+    /// None for one that is removed.
+    pub to: Option<String>,
+    pub security: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reboot {
+    No,
+    IfNeeded,
+    /// It needs one already.
+    Due,
+    /// It needs one, and gets none.
+    Withheld,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Ran {
+    pub host: String,
+    /// None where the host was not reached, and `obstacle` says why.
+    pub exit_code: Option<i32>,
+    pub obstacle: Option<String>,
+    pub stdout: String,
+    pub stderr: String,
 }
 
 /// One answer of `doctor`, `drift` or `plan --check`.

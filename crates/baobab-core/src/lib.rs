@@ -6,6 +6,7 @@
 //! The modules form layers, which `tests/layers.rs` lists and holds.
 
 mod ansible;
+mod apt;
 mod bundle;
 mod commands;
 mod config;

@@ -49,6 +49,10 @@ pub enum Command {
     Restore { env: String, host: String },
     BundleCreate { file: PathBuf },
     BundleRestore { file: PathBuf },
+    Patch { env: String },
+    Exec { env: String, pattern: Option<String>, words: Vec<String> },
+    Logs { env: String, host: String, unit: Option<String> },
+    SshConfig { env: Option<String> },
 }
 
 /// The flags. Each command reads those that it has, and passes over the rest. Start from `Options::default()`,
@@ -85,6 +89,13 @@ pub struct Options {
     pub recipients: Vec<String>,
     /// Files with the keys that open a bundle.
     pub identities: Vec<PathBuf>,
+    pub allow_outage: bool,
+    pub no_reboot: bool,
+    pub sudo: bool,
+    pub follow: bool,
+    /// How many of a journal's last lines, and from when on.
+    pub lines: Option<u32>,
+    pub since: Option<String>,
 }
 
 impl Options {
@@ -148,6 +159,10 @@ impl Command {
             Self::Restore { env, .. } => ("restore", Some(env)),
             Self::BundleCreate { .. } => ("bundle create", None),
             Self::BundleRestore { .. } => ("bundle restore", None),
+            Self::Patch { env } => ("patch", Some(env)),
+            Self::Exec { env, .. } => ("exec", Some(env)),
+            Self::Logs { env, .. } => ("logs", Some(env)),
+            Self::SshConfig { env } => ("ssh-config", env.as_ref()),
         }
     }
 }

@@ -10,7 +10,7 @@ const LAYERS: [&[&str]; 13] = [
     &["process", "dns", "config", "fleet", "inventory", "store"],
     &["machine"],
     &["plan"],
-    &["git", "sops", "ssh", "terraform", "ansible"],
+    &["git", "sops", "ssh", "terraform", "ansible", "apt"],
     &["platform"],
     &["session"],
     &["desired"],

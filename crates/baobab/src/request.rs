@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use baobab_core::{Command, Options};
 
-use crate::args::{Backup, Bundle, Cli, Consent, Environments, Format, Scope, Snapshot, States, Verb};
+use crate::args::{
+    Backup, Bundle, Cli, Consent, Environments, Exec, Format, Logs, Patch, Scope, Snapshot, States, Verb,
+};
 use crate::ui::{Form, View};
 
 pub enum Request {
@@ -42,13 +44,15 @@ impl Cli {
         let mut options = Options::default();
         options.dir = self.dir;
         let command = match self.verb {
-            Verb::Up { env, consent, plan, snapshot, skip, scope } => {
+            Verb::Up { env, consent, plan, snapshot, skip, outage, scope } => {
+                options.allow_outage = outage.allow_outage;
                 consent.set(&mut options);
                 scope.set(&mut options);
                 (options.plan, options.snapshot, options.skip_backup) = (plan, snapshot, skip.skip_backup);
                 Command::Up { env: env.name }
             }
-            Verb::Plan { env, out, check, detailed_exitcode, format: _, skip, scope } => {
+            Verb::Plan { env, out, check, detailed_exitcode, format: _, skip, outage, scope } => {
+                options.allow_outage = outage.allow_outage;
                 scope.set(&mut options);
                 options.skip_backup = skip.skip_backup;
                 (options.out, options.check, options.detailed_exitcode) = (out, check, detailed_exitcode);
@@ -73,6 +77,20 @@ impl Cli {
                 Command::Tf { env: env.name, args }
             }
             Verb::Ssh { env, host, command } => Command::Ssh { env: env.name, host, words: command },
+            Verb::Exec(Exec { env, pattern, sudo, yes, command }) => {
+                (options.sudo, options.yes) = (sudo, yes);
+                Command::Exec { env: env.name, pattern, words: command }
+            }
+            Verb::Logs(Logs { env, host, unit, follow, lines, since }) => {
+                (options.follow, options.lines, options.since) = (follow, lines, since);
+                Command::Logs { env: env.name, host, unit }
+            }
+            Verb::SshConfig(any) => Command::SshConfig { env: any.env },
+            Verb::Patch(Patch { env, limit, check, no_reboot, snapshot, yes, outage }) => {
+                (options.limit, options.check, options.no_reboot) = (limit, check, no_reboot);
+                (options.snapshot, options.yes, options.allow_outage) = (snapshot, yes, outage.allow_outage);
+                Command::Patch { env: env.name }
+            }
             Verb::Trust { env, host } => Command::Trust { env: env.name, host },
             Verb::Validate(any) => Command::Validate { env: any.env },
             Verb::Doctor(any) => Command::Doctor { env: any.env },
@@ -80,7 +98,8 @@ impl Cli {
             Verb::Drift(env) => Command::Drift { env: env.name },
             Verb::Runs { id } => Command::Runs { id },
             Verb::Graph(env) => Command::Graph { env: env.name },
-            Verb::Rebuild { env, hosts, keep_data, consent, skip } => {
+            Verb::Rebuild { env, hosts, keep_data, consent, skip, outage } => {
+                options.allow_outage = outage.allow_outage;
                 consent.set(&mut options);
                 (options.keep_data, options.skip_backup) = (keep_data, skip.skip_backup);
                 Command::Rebuild { env: env.name, hosts }

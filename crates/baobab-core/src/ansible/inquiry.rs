@@ -12,6 +12,7 @@ use super::{Ansible, SURVEY_PLUGIN, Survey};
 use crate::config::Stage;
 use crate::error::{Result, problem};
 use crate::redact::typos;
+use crate::ssh::Login;
 use crate::{files, store};
 
 const CACHED: usize = 8;
@@ -60,6 +61,7 @@ impl Ansible<'_> {
         json!({
             "own_file": env.written_file(), "generated": env.generate,
             "playbooks": playbooks, "site_dir": site_dir, "limit": inquiry.limit,
+            "patterns": env.health_patterns(), "logins": false,
             "sealed": inquiry.sealed, "password": inquiry.password, "strict": config.is_on(config::UNPARSED_FAILS),
             "accelerate": env.accelerate, "host_vars": HOST_VARS, "shared": env.vars, "shut": self.shut_files(),
             "stdout_callback": config.text(config::STDOUT_CALLBACK),
@@ -123,6 +125,15 @@ impl Ansible<'_> {
             store::prune(entry.parent().unwrap_or(&entry), CACHED)?;
         }
         Ok(survey)
+    }
+
+    /// The passwords that the hosts' variables hold, by the inventory that is written. They are never cached.
+    pub async fn logins(&self) -> Result<BTreeMap<String, Login>> {
+        let mut question = self.question(Inquiry::default(), &Config::find(self.env));
+        (question["logins"], question["arguments"]) = (true.into(), json!(self.given(None)));
+        question["staged"] = Value::Null;
+        let survey: Survey = self.ask(&question, "reading the hosts' passwords").await?;
+        Ok(survey.hosts.into_iter().map(|(name, host)| (name, host.connection.login)).collect())
     }
 
     /// Whether a survey holds a secret. Vault's values are masked from here on if it holds one of them, and

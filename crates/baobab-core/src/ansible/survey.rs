@@ -35,6 +35,8 @@ pub struct Survey {
     /// Addresses and files of hosts, by the hand-kept files alone.
     pub by_hand: BTreeMap<String, BTreeMap<String, String>>,
     pub playbooks: BTreeMap<PathBuf, Vec<Play>>,
+    /// The hosts of each pattern in the `health` settings.
+    pub matched: BTreeMap<String, BTreeSet<String>>,
     /// The hosts that `--limit` matches.
     pub limited: Option<BTreeSet<String>>,
     /// Its patterns.

@@ -1,5 +1,6 @@
 //! `deploy`: Ansible alone, from the generated files.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::config::{Environment, Stage};
@@ -53,7 +54,14 @@ pub async fn deploy(session: &Session<'_>, typed: Option<&str>, args: &[String],
             let findings = preview::findings(&outcomes).into_iter().filter(|_| check);
             findings.for_each(|(verdict, problem)| reporter.finding("ansible", verdict, problem));
         }
-        if is_site { hosts.verify().await } else { Ok(()) }
+        if is_site {
+            hosts.verify().await?;
+        }
+        match (check, is_site) {
+            (true, _) => Ok(()),
+            (false, true) => hosts.health().await,
+            (false, false) => hosts.check(&chosen, &BTreeSet::new()).await,
+        }
     };
     let ended = steps.await;
     hosts.finish(ended).await

@@ -1,12 +1,12 @@
-//! `drift`: whether reality matches the repository, in five layers. What can't be told is never clean.
+//! `drift`: whether reality matches the repository, in six layers. What can't be told is never clean.
 
 use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 
-use crate::config::PlatformKind;
+use crate::config::{PlatformKind, Test};
 use crate::configure::preview::{Outlook, preview};
-use crate::configure::{Circumstances, HostSelection, verify};
+use crate::configure::{Circumstances, HostSelection, health, verify};
 use crate::desired::{Asking, Desired};
 use crate::error::{Result, problem};
 use crate::event::{self, Action, Change, Problem, Verdict};
@@ -21,7 +21,7 @@ use crate::terraform::GuestMap;
 
 type Findings = Vec<(Verdict, Problem)>;
 
-const MENDED_BY_UP: [&str; 3] = ["terraform", "ansible", "dns"];
+const MENDED_BY_UP: [&str; 4] = ["terraform", "ansible", "dns", "health"];
 
 /// What reality is held against.
 struct Expected {
@@ -80,6 +80,7 @@ pub async fn drift(session: &Session<'_>) -> Result<()> {
     };
     report("ansible", preview(session, &expected.desired, &expected.outlook).await.map(ansible))?;
     report("dns", Ok(dns(session, &expected).await))?;
+    report("health", checks(session, &expected).await)?;
     report("platform", strays(session, &expected).await)?;
     let reader = Reader::Drift { has_settings: backup_report::has_settings(env) };
     report("backups", backup_report::findings(session, reader).await)?;
@@ -153,6 +154,17 @@ async fn dns(session: &Session<'_>, Expected { desired, outlook, .. }: &Expected
         Err(silent) => (Verdict::Unknown, silent),
     };
     join_all(desired.zones.servers.iter().filter(|server| !outlook.fresh.contains(&server.name)).map(ask)).await
+}
+
+/// The DNS servers' own check has its layer above.
+async fn checks(session: &Session<'_>, Expected { desired, outlook, .. }: &Expected) -> Result<Findings> {
+    let env = &session.env;
+    if env.health.is_empty() {
+        return Ok(vec![(Verdict::Skipped, problem("no host is asked, since the settings have no health key"))]);
+    }
+    let mut report = health::glance(session, desired, &(&health::subjects(env, desired) - &outlook.fresh)).await?;
+    report.leave_out(&Test::Dns);
+    Ok(report.findings(&env.name))
 }
 
 async fn strays(session: &Session<'_>, Expected { desired, machines, .. }: &Expected) -> Result<Findings> {

@@ -8,15 +8,19 @@ mod destroy;
 mod doctor;
 mod drift;
 mod env;
+mod exec;
 mod graph;
 mod inventory;
+mod logs;
 mod looking;
+mod patch;
 mod plan;
 mod rebuild;
 mod restore;
 mod runs;
 mod snapshot;
 mod ssh;
+mod ssh_config;
 mod state;
 mod status;
 mod tf;
@@ -61,6 +65,7 @@ fn boxed<'a>(command: &'a Command, options: &'a Options, reporter: &'a Reporter<
 async fn dispatch(command: &Command, options: &Options, reporter: &Reporter<'_>) -> Result<()> {
     let lab = || Lab::find(options.dir.as_deref().unwrap_or(Path::new(".")));
     let look = |env: &str| Session::look(lab()?.environment(env)?, reporter);
+    let connect = |env: &str| Session::connecting(lab()?.environment(env)?, reporter);
     match command {
         Command::Schema => reporter.text("schema", config::schema()),
         Command::Init { dir } => {
@@ -75,7 +80,10 @@ async fn dispatch(command: &Command, options: &Options, reporter: &Reporter<'_>)
         Command::Doctor { env } => doctor::doctor(&lab()?, env.as_deref(), reporter).await?,
         Command::Status { env } => status::status(&lab()?, env.as_deref(), reporter).await?,
         Command::Graph { env } => graph::graph(&lab()?, env, reporter).await?,
-        Command::Ssh { env, host, words } => ssh::ssh(&look(env)?, host, words).await?,
+        Command::Ssh { env, host, words } => ssh::ssh(&connect(env)?, host, words).await?,
+        Command::Exec { env, pattern, words } => exec::exec(&connect(env)?, pattern.as_deref(), words, options).await?,
+        Command::Logs { env, host, unit } => logs::logs(&connect(env)?, host, unit.as_deref(), options).await?,
+        Command::SshConfig { env } => ssh_config::ssh_config(&lab()?, env.as_deref(), reporter).await?,
         Command::SnapshotList { env, hosts } => snapshot::list(&look(env)?, hosts).await?,
         Command::BackupList { env, hosts } => backup::list(&look(env)?, hosts).await?,
         Command::BundleCreate { file } => bundle::create(&lab()?, file, options, reporter).await?,
@@ -121,6 +129,7 @@ async fn under_lock(command: &Command, env: Environment, options: &Options, repo
             Command::BackupCreate { hosts, .. } => backup::create(&session, hosts, options).await,
             Command::BackupDelete { ids, hosts, .. } => backup::delete(&session, ids, hosts, options).await,
             Command::Restore { host, .. } => restore::restore(&session, host, options).await,
+            Command::Patch { .. } => patch::patch(&session, options).await,
             Command::Adopt { ids, .. } => adopt::adopt(&session, ids).await,
             Command::Drift { .. } => drift::drift(&session).await,
             Command::StateClaim { .. } => state::claim(&session, options).await,
@@ -139,12 +148,18 @@ async fn under_lock(command: &Command, env: Environment, options: &Options, repo
 }
 
 fn last_hook(command: &Command, result: Outcome) -> Option<Hook> {
-    use Command::{Deploy, Destroy, Rebuild, Restore, Rollback, Up};
+    use Command::{Deploy, Destroy, Patch, Rebuild, Restore, Rollback, Up};
     match (command, result) {
         (Up { .. } | Rebuild { .. }, Outcome::Done) => Some(Hook::AfterUp),
         (Destroy { .. }, Outcome::Done) => Some(Hook::AfterDestroy),
         (
-            Up { .. } | Rebuild { .. } | Destroy { .. } | Deploy { .. } | Rollback { .. } | Restore { .. },
+            Up { .. }
+            | Rebuild { .. }
+            | Destroy { .. }
+            | Deploy { .. }
+            | Rollback { .. }
+            | Restore { .. }
+            | Patch { .. },
             Outcome::Failed,
         ) => Some(Hook::OnFailure),
         _ => None,

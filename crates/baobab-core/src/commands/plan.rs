@@ -17,7 +17,7 @@ pub async fn plan(session: &Session<'_>, options: &Options) -> Result<()> {
     out.as_deref().map(saved::may_write).transpose()?;
     let opening = if out.is_some() { Opening::Apply } else { Opening::Plan };
     let mut run = planner::open(session, &Purpose::Up, opening, &scope, Given::of(options)).await?;
-    let mut planner = Planner::new(&scope);
+    let mut planner = Planner::for_saving(&scope, out.is_some());
     let plan = planner.round(&mut run).await?;
     plan.review(reporter)?;
     let desired = run.desired.as_ref().expect("a round draws the lab");
@@ -37,6 +37,9 @@ pub async fn plan(session: &Session<'_>, options: &Options) -> Result<()> {
     }
     if options.skip_backup {
         flags += " --skip-backup";
+    }
+    if options.allow_outage {
+        flags += " --allow-outage";
     }
     if pending || out.is_some() {
         reporter.next(format!("baobab up {}{flags}{}", session.env.name, plan.loss_flags()));

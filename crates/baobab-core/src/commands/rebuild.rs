@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use crate::configure::rolling::Rolling;
 use crate::configure::{Circumstances, Configure};
-use crate::error::{Result, problem};
+use crate::error::Result;
 use crate::execute::{Run, execute};
-use crate::names;
 use crate::plan::consent::{self, Given};
 use crate::plan::{Approved, Purpose};
 use crate::planner::{self, Opening, rebuild};
@@ -18,24 +18,20 @@ pub async fn rebuild(session: &Session<'_>, typed: &[String], options: &Options)
     let targets = rebuild::find(&mut run.stacks, typed)?;
     let plan = rebuild::whole(&mut run, &targets, options.keep_data).await?;
     let approved = consent::ask(plan, &mut run.given, session.reporter).await?;
-    if let [only] = &targets[..] {
-        return one(&mut run, approved, &only.host).await;
-    }
-    for (index, target) in targets.iter().enumerate() {
-        let turn = async {
-            let turn = consent::within(rebuild::turn(&mut run, &targets, index, options.keep_data).await?, &approved)?;
-            one(&mut run, turn, &target.host).await
-        };
-        if let Err(mut error) = turn.await {
-            let left = &targets[index + 1..];
-            if !left.is_empty() {
-                let hosts = names::list(left.iter().map(|target| &target.host));
-                error.problems.push(problem(format!("left as they were: {hosts}")));
+    let hosts: Vec<String> = targets.iter().map(|target| target.host.clone()).collect();
+    let mut rolling = Rolling::new(session, options.allow_outage).mending(hosts.iter().cloned().collect());
+    let mut whole = Some(approved);
+    let work = async |host: &str| {
+        let turn = match whole.take_if(|_| targets.len() == 1) {
+            Some(approved) => approved,
+            None => {
+                let plan = rebuild::turn(&mut run, &targets, host, options.keep_data).await?;
+                consent::within(plan, whole.as_ref().expect("only a lone host takes it"))?
             }
-            return Err(error);
-        }
-    }
-    Ok(())
+        };
+        one(&mut run, turn, host).await
+    };
+    rolling.roll(&hosts, work, |_| Ok(())).await
 }
 
 async fn one(run: &mut Run<'_>, approved: Approved, host: &str) -> Result<()> {

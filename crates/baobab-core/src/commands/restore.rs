@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::carry_out;
-use crate::configure::{Circumstances, Configure, HostSelection, Manner};
+use crate::configure::{self, Circumstances, Configure};
 use crate::desired::Desired;
 use crate::error::{Result, problem};
 use crate::execute::{self, Run};
@@ -37,10 +37,11 @@ pub async fn restore(session: &Session<'_>, host: &str, options: &Options) -> Re
                 .hint(format!("`{command}` brings that back")),
         );
     }
-    ended
+    // The restore itself is whole by now, so a failed check is no reason to run it again.
+    configure::await_health(session, &ended?, &[host.to_string()].into(), &BTreeSet::new()).await
 }
 
-async fn steps(run: &mut Run<'_>, host: &str, from: Option<&str>) -> Result<()> {
+async fn steps(run: &mut Run<'_>, host: &str, from: Option<&str>) -> Result<Desired> {
     let session = run.session;
     execute::await_cut_restore(session, host).await?;
     let mut target = Target::find(&mut run.stacks, host).await?;
@@ -57,21 +58,15 @@ async fn steps(run: &mut Run<'_>, host: &str, from: Option<&str>) -> Result<()> 
     let was_absent = session.journal().restores.get(host).is_some_and(|record| record.was_absent);
     let zones_differ = was_absent || !desired.zones_are_current();
     desired.write(session).await?;
-    wait(session, &desired, host).await?;
+    configure::await_hosts(session, &desired, &[host.to_string()].into()).await?;
     let mut due = servers(session, &desired).await?;
     due.retain(|server| zones_differ || server == host);
     due.extend(session.journal().needs_bootstrap(host).then(|| host.to_string()));
-    if due.is_empty() {
-        return Ok(());
+    if !due.is_empty() {
+        let given = Circumstances { only: Some(due), is_strict: true, ..Circumstances::default() };
+        super::up::configure(Configure::new(session, &desired, &Scope::default(), &given)?).await?;
     }
-    let given = Circumstances { only: Some(due), is_strict: true, ..Circumstances::default() };
-    super::up::configure(Configure::new(session, &desired, &Scope::default(), &given)?).await
-}
-
-async fn wait(session: &Session<'_>, desired: &Desired, host: &str) -> Result<()> {
-    let mut hosts = Configure::with(session, desired, HostSelection::default(), Manner::default())?;
-    let ended = hosts.wait_for(&[host.to_string()].into()).await;
-    hosts.finish(ended).await
+    Ok(desired)
 }
 
 /// The DNS servers, but for those that are out themselves. Each of those may be the next to be restored.

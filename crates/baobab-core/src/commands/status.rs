@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::config::{Lab, PlatformKind};
+use crate::configure::health::{self, Health, Reading, Standing};
 use crate::desired::{Asking, Desired};
 use crate::error::{Result, gather, problem};
 use crate::event::Problem;
@@ -19,14 +20,14 @@ use crate::planner::backups::Holdings;
 use crate::platform::Platform;
 use crate::reporter::Reporter;
 use crate::session::Session;
-use crate::ssh::Ssh;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const PATIENCE_FOR_BACKUPS: Duration = Duration::from_secs(8);
 const AT_ONCE: usize = 128;
 const SCRIPT: &str =
     r#". /etc/os-release; echo "os=${NAME%% *} $VERSION_ID"; [ ! -e /run/reboot-required ] || echo reboot=yes"#;
-const COLUMNS: [&str; 10] = ["env", "host", "address", "groups", "power", "ssh", "os", "reboot", "backup", "last_run"];
+const COLUMNS: [&str; 11] =
+    ["env", "host", "address", "groups", "power", "ssh", "health", "os", "reboot", "backup", "last_run"];
 
 pub async fn status(lab: &Lab, env: Option<&str>, reporter: &Reporter<'_>) -> Result<()> {
     let (mut rows, mut results) = (Vec::new(), Vec::new());
@@ -120,6 +121,15 @@ async fn backups(session: &Session<'_>, platform: &Platform<'_>) -> Result<Ages>
     })
 }
 
+fn check(reading: &Reading) -> Value {
+    let (result, detail) = match &reading.standing {
+        Standing::Passed => ("ok", None),
+        Standing::Failed(why) => ("failed", Some(why)),
+        Standing::Unchecked(why) => ("unknown", Some(why)),
+    };
+    json!({ "group": reading.group, "check": reading.check, "result": result, "detail": detail })
+}
+
 async fn rows_of(session: &Session<'_>) -> Result<Vec<Value>> {
     let env = &session.env;
     if env.generate && session.written()?.fleet.is_empty() {
@@ -127,7 +137,7 @@ async fn rows_of(session: &Session<'_>) -> Result<Vec<Value>> {
         return Ok(Vec::new());
     }
     let desired = Desired::as_written(session, Asking::default()).await?;
-    let (fleet, ssh) = (desired.machines(env), Ssh::new(env, &session.runner, desired.ours(env, &session.journal()))?);
+    let (fleet, ssh) = (desired.machines(env), desired.ssh(session)?);
     let hosts: Vec<_> =
         fleet.iter().filter_map(|(name, host)| Some((name, host, desired.survey.hosts.get(&**name)?))).collect();
     let probes = hosts.iter().map(async |(name, host, surveyed)| {
@@ -136,12 +146,20 @@ async fn rows_of(session: &Session<'_>) -> Result<Vec<Value>> {
             false => Ok(None),
         }
     });
-    let (probes, seen) =
-        tokio::join!(stream::iter(probes).buffered(AT_ONCE).collect::<Vec<_>>(), Seen::ask(session, &fleet));
+    let asked = async {
+        let probes = gather(stream::iter(probes).buffered(AT_ONCE).collect::<Vec<_>>().await)?;
+        let absent =
+            hosts.iter().zip(&probes).filter_map(|((name, ..), probe)| Some((name.to_string(), probe.clone()?.err()?)));
+        let health = Health::new(session, &desired, &ssh).knowing(absent.collect());
+        Result::Ok((health.once(&health::subjects(env, &desired)).await?, probes))
+    };
+    let (asked, seen) = tokio::join!(asked, Seen::ask(session, &fleet));
     ssh.close().await;
 
-    let (seen, journal, mut rows) = (seen?, session.journal(), Vec::new());
-    for ((name, host, surveyed), probe) in hosts.iter().zip(gather(probes)?) {
+    let ((health, probes), seen, journal, mut rows) = (asked?, seen?, session.journal(), Vec::new());
+    let unlisted = health.readings().iter().filter(|reading| !fleet.contains_key(reading.host.as_str()));
+    unlisted.filter_map(|reading| reading.problem(&env.name)).for_each(|problem| session.reporter.warn(problem));
+    for ((name, host, surveyed), probe) in hosts.iter().zip(probes) {
         let printed = probe.as_ref().and_then(|probe| probe.as_ref().ok());
         let fact = |key: &str| printed?.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
         let answers = probe.as_ref().map(|probe| match probe {
@@ -158,6 +176,8 @@ async fn rows_of(session: &Session<'_>) -> Result<Vec<Value>> {
             "groups": surveyed.groups.iter().filter(|group| !names::is_implied_group(group)).collect::<Vec<_>>(),
             "power": seen.power.get(&***name),
             "ssh": answers,
+            "health": health.summary(name),
+            "checks": health.of(name).iter().map(check).collect::<Vec<_>>(),
             "os": fact("os="),
             "reboot": fact("os=").map(|_| fact("reboot=").is_some()),
             "backup": backup,

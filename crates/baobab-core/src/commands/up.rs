@@ -3,10 +3,10 @@
 //! ```text
 //! load → validate → init (when needed) → plan ─→ one plan: VMs, inventory, DNS, playbooks
 //!                                                   │ guards, consent
-//! apply the saved plan → inventory → zones → prepare → wait for hosts → bootstrap → site → verify DNS
+//! apply the saved plan → inventory → zones → prepare → wait for hosts → bootstrap → site → verify DNS → health
 //! ```
 
-use crate::configure::{Circumstances, Configure};
+use crate::configure::Configure;
 use crate::desired::Desired;
 use crate::error::Result;
 use crate::execute::{Run, execute};
@@ -26,19 +26,27 @@ async fn pipeline(run: &mut Run<'_>, mut planner: Planner<'_>, scope: &Scope) ->
     }
     let mut desired = planner::desired(run, scope).await?;
     desired.write(session).await?;
-    configure(Configure::new(session, &desired, scope, &Circumstances::default())?).await?;
+    let mut hosts = Configure::new(session, &desired, scope, &planner.circumstances(session))?;
+    let steps = async {
+        playbooks(&mut hosts).await?;
+        hosts.health().await
+    };
+    let ended = steps.await;
+    hosts.finish(ended).await?;
     Ok(desired)
 }
 
+async fn playbooks(hosts: &mut Configure<'_>) -> Result<()> {
+    hosts.prepare().await?;
+    hosts.wait().await?;
+    hosts.bootstrap().await?;
+    hosts.site().await?;
+    hosts.verify().await
+}
+
+/// For a verb that asks about health itself.
 pub(super) async fn configure(mut hosts: Configure<'_>) -> Result<()> {
-    let steps = async {
-        hosts.prepare().await?;
-        hosts.wait().await?;
-        hosts.bootstrap().await?;
-        hosts.site().await?;
-        hosts.verify().await
-    };
-    let ended = steps.await;
+    let ended = playbooks(&mut hosts).await;
     hosts.finish(ended).await
 }
 

@@ -1,6 +1,6 @@
 //! One environment's settings, merged, checked, and with every default and path filled in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::layers::Layers;
 use super::scalars::{Flag, Text, Texts};
 use super::settings::{self, PlatformKind, SecretSource, Settings};
-use super::{Backups, ExtraVars, InventoryOutput, Lab, Stack, stacks, strays};
+use super::{Backups, Check, ExtraVars, InventoryOutput, Lab, Stack, health, stacks, strays};
 use crate::dns::{self, Dns, Record};
 use crate::error::{Result, fail_on, problem};
 use crate::event::Problem;
@@ -44,6 +44,8 @@ pub struct Environment {
     pub playbooks: BTreeMap<Stage, Vec<PathBuf>>,
     pub dns: Option<Dns>,
     pub backup: Backups,
+    /// By Ansible pattern.
+    pub health: BTreeMap<String, Vec<Check>>,
     pub hooks: BTreeMap<Hook, Vec<Vec<String>>>,
     pub layers: Layers,
 }
@@ -156,6 +158,7 @@ impl Environment {
         let dns = settings.dns.and_then(|dns| resolve_dns(&mut r, dns));
         let hooks = hooks(&mut r, settings.hooks.unwrap_or_default());
         let backup = Backups::resolve(&mut r, settings.backup.unwrap_or_default(), platform.kind);
+        let health = health::resolve(&mut r, settings.health.unwrap_or_default());
         fail_on(std::mem::take(&mut r.problems))?;
         Ok(Self {
             protected: flag(settings.protected, false),
@@ -185,6 +188,7 @@ impl Environment {
             playbooks: playbooks(&r, settings.playbooks.unwrap_or_default()),
             dns,
             backup,
+            health,
             hooks,
             lab: lab.clone(),
             name: name.clone(),
@@ -194,6 +198,16 @@ impl Environment {
 
     pub fn settings_files(&self) -> [PathBuf; 2] {
         settings_files(&self.lab, &self.name)
+    }
+
+    /// Whether any host may have a check.
+    pub fn has_checks(&self) -> bool {
+        !self.health.is_empty() || self.dns.as_ref().is_some_and(|dns| dns.verify)
+    }
+
+    /// Those that the `health` settings name hosts by.
+    pub fn health_patterns(&self) -> BTreeSet<&String> {
+        self.health.keys().chain(self.health.values().flatten().filter_map(|check| check.test.askers())).collect()
     }
 
     pub fn hosts_file(&self) -> PathBuf {

@@ -46,6 +46,8 @@ sections! {
         pub playbooks: Option<Playbooks>,
         pub dns: Option<Dns>,
         pub backup: Option<Backup>,
+        /// By Ansible pattern: what must be true of each host that it matches.
+        pub health: Option<BTreeMap<String, Vec<Check>>>,
         pub hooks: Option<Hooks>,
     }
 
@@ -171,6 +173,22 @@ sections! {
         pub before_loss: Option<Flag>,
         /// A newest backup that is older is a finding of doctor and drift, as 36h or 8d.
         pub max_age: Option<Text>,
+    }
+
+    /// One of http, unit, command and tcp.
+    pub struct Check {
+        /// A URL that answers with a status below 400, asked on the host.
+        pub http: Option<String>,
+        /// A systemd unit that is active.
+        pub unit: Option<Text>,
+        /// A command that exits with 0 on the host: a list of words, or one line for the shell.
+        pub command: Option<Texts>,
+        /// A port that takes a connection from another host.
+        pub tcp: Option<Text>,
+        /// With tcp: a pattern for the hosts that ask. Default: those of the site playbook.
+        pub from: Option<Text>,
+        /// Seconds for which it is tried again. Default: 60.
+        pub wait: Option<u32>,
     }
 
     /// Commands, each a list of words, run without a shell in the lab's root.

@@ -2,18 +2,62 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Circumstances, ties};
+use super::{Circumstances, HostSelection, health, ties, verify};
 use crate::ansible::inputs::{self, HostInputs};
 use crate::config::{Environment, Stage};
 use crate::desired::Desired;
-use crate::error::problem;
+use crate::error::{Result, problem};
 use crate::event::Problem;
 use crate::request::Scope;
+use crate::session::Session;
 use crate::store::journal::{HostRecord, Journal};
 use crate::{dns, files, names};
 
 /// By host: why it is taken, or None if it is current.
 pub type Verdicts = BTreeMap<String, Option<String>>;
+
+/// How the hosts are that `--changed` would skip.
+#[derive(Clone, Default)]
+pub struct Checked {
+    /// With the reason to take each after all.
+    pub failing: BTreeMap<String, String>,
+    pub passed: BTreeSet<String>,
+}
+
+/// The selection once those hosts have been asked, whose answers are left in `given`.
+pub async fn select(
+    session: &Session<'_>,
+    desired: &Desired,
+    scope: &Scope,
+    given: &mut Circumstances,
+) -> Result<HostSelection> {
+    let env = &session.env;
+    let mut selection = HostSelection::new(env, &session.journal(), desired, scope, given);
+    let current = &selection.current() & &health::subjects(env, desired);
+    if current.is_empty() {
+        return Ok(selection);
+    }
+    let report = health::glance(session, desired, &current).await?;
+    let failed = report.readings().iter().filter(|reading| reading.has_failed());
+    let mut failing: BTreeMap<_, _> =
+        failed.map(|reading| (reading.host.clone(), format!("it fails the check {}", reading.check))).collect();
+    let mut passed = report.healthy();
+    let asks_dns = env.dns.as_ref().is_some_and(|dns| dns.verify);
+    for server in desired.zones.servers.iter().filter(|server| asks_dns && current.contains(&server.name)) {
+        if passed.contains(&server.name)
+            && !verify::differences(desired, server).await.is_ok_and(|found| found.is_empty())
+        {
+            passed.remove(&server.name);
+            failing.insert(server.name.clone(), "its answers differ from the zones".into());
+        }
+    }
+    given.health = Checked { failing, passed };
+    if !given.health.failing.is_empty() {
+        selection = HostSelection::new(env, &session.journal(), desired, scope, given);
+    }
+    selection.just_checked = given.health.passed.clone();
+    Ok(selection)
+}
 
 /// What each host's run depends on, as things stand.
 pub fn host_inputs(env: &Environment, desired: &Desired) -> BTreeMap<String, HostInputs> {
@@ -49,7 +93,8 @@ pub fn verdicts(
             let differing =
                 before.keys().chain(now.digests.keys()).filter(|key| before.get(*key) != digest(key).as_ref());
             let differing: BTreeSet<&String> = differing.collect();
-            (!differing.is_empty()).then(|| format!("{} changed", names::list(differing))).or(now.doubt.clone())
+            let changed = (!differing.is_empty()).then(|| format!("{} changed", names::list(differing)));
+            changed.or(now.doubt.clone()).or(given.health.failing.get(host).cloned())
         }
         _ => Some("its last run was not a full, successful one".into()),
     };

@@ -1,8 +1,11 @@
 //! The Ansible phase, for any set of hosts. A host that fails is left out from there on, and the others go on.
 
-mod changed;
+pub mod changed;
+pub mod health;
 mod limit;
+pub mod packages;
 pub mod preview;
+pub mod rolling;
 mod selection;
 mod ties;
 pub mod verify;
@@ -46,6 +49,8 @@ pub struct Configure<'a> {
     ours: BTreeSet<String>,
     reached: BTreeSet<String>,
     failed: BTreeSet<String>,
+    /// DNS servers whose answers have been found to match.
+    verified: BTreeSet<String>,
     /// Hosts on which a playbook began.
     played: BTreeSet<String>,
     /// Tasks may have been left out.
@@ -55,6 +60,30 @@ pub struct Configure<'a> {
     inputs: BTreeMap<String, inputs::HostInputs>,
     files: Option<BTreeMap<String, String>>,
     began: SystemTime,
+}
+
+/// For hosts that have been started, outside any run of playbooks.
+pub async fn await_hosts(session: &Session<'_>, desired: &Desired, hosts: &BTreeSet<String>) -> Result<()> {
+    let mut configure = Configure::with(session, desired, HostSelection::default(), Manner::default())?;
+    let ended = configure.wait_for(hosts).await;
+    configure.finish(ended).await
+}
+
+/// Waits for those of these hosts that are starting, and then for their checks, but for the `tolerated` ones.
+pub async fn await_health(
+    session: &Session<'_>,
+    desired: &Desired,
+    hosts: &BTreeSet<String>,
+    tolerated: &BTreeSet<String>,
+) -> Result<()> {
+    let is_booting = |host: &&String| session.journal().hosts.get(*host).is_some_and(|record| record.booting);
+    let mut configure = Configure::with(session, desired, HostSelection::default(), Manner::default())?;
+    let steps = async {
+        configure.wait_for(&hosts.iter().filter(is_booting).cloned().collect()).await?;
+        configure.check(hosts, tolerated).await
+    };
+    let ended = steps.await;
+    configure.finish(ended).await
 }
 
 impl<'a> Configure<'a> {
@@ -84,6 +113,7 @@ impl<'a> Configure<'a> {
             ours,
             reached: BTreeSet::new(),
             failed: BTreeSet::new(),
+            verified: BTreeSet::new(),
             played: BTreeSet::new(),
             partial: false,
             problems: Vec::new(),
@@ -141,14 +171,49 @@ impl<'a> Configure<'a> {
         };
         match why_not {
             Some(why) => self.session.reporter.skipped(verify::STEP, why),
-            None => self.fail(verify::servers(&self.session.runner, self.desired, &servers).await?),
+            None => {
+                self.fail(verify::servers(&self.session.runner, self.desired, &servers).await?);
+                self.verified.extend(servers.iter().map(|server| server.name.clone()));
+            }
         }
         Ok(())
     }
 
+    /// The checks of every host that the run is about, whether or not a playbook had to run on it.
+    pub async fn health(&mut self) -> Result<()> {
+        // What ran on one host may have broken another.
+        if self.played.is_empty() && !self.selection.just_checked.is_empty() {
+            let hosts = &self.selection.checked - &self.selection.just_checked;
+            return self.check_or(&hosts, &BTreeSet::new(), "the checks have just passed, and nothing has run").await;
+        }
+        self.check(&self.selection.checked.clone(), &BTreeSet::new()).await
+    }
+
+    /// A host fails by any check but the `tolerated` ones.
+    pub async fn check(&mut self, hosts: &BTreeSet<String>, tolerated: &BTreeSet<String>) -> Result<()> {
+        self.check_or(hosts, tolerated, "no host of this run has a check left to pass").await
+    }
+
+    async fn check_or(&mut self, hosts: &BTreeSet<String>, tolerated: &BTreeSet<String>, idle: &str) -> Result<()> {
+        let (session, env) = (self.session, &self.session.env);
+        let has_own = |host: &String| {
+            env.health.keys().filter_map(|key| self.desired.survey.matched.get(key)).any(|group| group.contains(host))
+        };
+        let mut due = &(hosts & &health::subjects(env, self.desired)) - &self.failed;
+        due.retain(|host| has_own(host) || !self.verified.contains(host));
+        if due.is_empty() {
+            session
+                .reporter
+                .skipped(health::STEP, if env.health.is_empty() { "the settings have no health key" } else { idle });
+            return Ok(());
+        }
+        let failures = health::Health::new(session, self.desired, &self.ssh).demand(&due, tolerated).await?;
+        self.fail(failures);
+        Ok(())
+    }
+
     pub async fn wait_for(&mut self, hosts: &BTreeSet<String>) -> Result<()> {
-        let is_managed = |host: &&String| self.desired.hosts.fleet.get(host.as_str()).is_none_or(|host| host.managed);
-        let open = hosts.iter().filter(is_managed);
+        let open = hosts.iter().filter(|host| !self.desired.is_unmanaged(host));
         let open = open.filter(|host| !self.reached.contains(*host) && !self.failed.contains(*host));
         let open: BTreeMap<_, _> = open.filter_map(|host| self.desired.survey.hosts.get_key_value(host)).collect();
         let absent = wait::Waiter { session: self.session, ssh: &self.ssh, ours: &self.ours }.wait(&open).await?;

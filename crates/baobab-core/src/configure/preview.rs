@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::changed::Checked;
 use super::{Configure, HostSelection, Manner};
 use crate::ansible::Outcome;
 use crate::config::Stage;
@@ -18,6 +19,7 @@ pub struct Outlook {
     /// Those that get a new machine.
     pub fresh: BTreeSet<String>,
     pub stopped: BTreeSet<String>,
+    pub health: Checked,
 }
 
 /// One finding for each task that would change a host.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::changed::{self, Verdicts};
+use super::changed::{self, Checked, Verdicts};
 use super::ties;
 use crate::config::{Environment, Stage};
 use crate::desired::Desired;
@@ -24,6 +24,8 @@ pub struct Circumstances {
     pub fresh: BTreeSet<String>,
     pub restarting: BTreeSet<String>,
     pub imported: BTreeSet<String>,
+    /// What `--changed` has found of the hosts that it would skip.
+    pub health: Checked,
 }
 
 #[derive(Clone, Default)]
@@ -33,6 +35,9 @@ pub struct HostSelection {
     pub awaited: BTreeSet<String>,
     /// Hosts that a narrowed run leaves as they are.
     pub left_out: BTreeSet<String>,
+    /// Hosts whose health checks end the run, and those of them that passed as it was planned.
+    pub checked: BTreeSet<String>,
+    pub just_checked: BTreeSet<String>,
     /// Whether success makes a host current.
     pub whole: bool,
     /// Empty without `--changed`.
@@ -51,8 +56,7 @@ pub fn is_excluded(desired: &Desired, scope: &Scope, host: &str) -> bool {
 
 /// Those of them that not even a tie to another host brings in.
 fn is_barred(desired: &Desired, host: &str) -> bool {
-    desired.hosts.fleet.get(host).is_some_and(|host| !host.managed)
-        || desired.survey.limited.as_ref().is_some_and(|limited| !limited.contains(host))
+    desired.is_unmanaged(host) || desired.survey.limited.as_ref().is_some_and(|limited| !limited.contains(host))
 }
 
 /// Why a plan can't list all the hosts of these playbooks, if it can't.
@@ -69,7 +73,7 @@ fn widen(env: &Environment, desired: &Desired, site: &mut BTreeSet<String>) -> V
     let ties = ties::of_stage(env, desired, Stage::Site, &changed::host_inputs(env, desired));
     let mut by_reason: BTreeMap<(bool, &str), Vec<String>> = BTreeMap::new();
     for (host, why) in ties::drawn_in(&ties, site) {
-        if desired.hosts.fleet.get(host.as_str()).is_none_or(|host| host.managed) {
+        if !desired.is_unmanaged(&host) {
             by_reason.entry((is_barred(desired, &host), why)).or_default().push(host);
         }
     }
@@ -118,8 +122,16 @@ impl HostSelection {
 
         let named = &site & &desired.survey.hosts_of(&env.playbooks[&Stage::Site]);
         let awaited = ours.intersection(&named).chain(&new).cloned().collect();
+        let checked = desired.survey.hosts.keys().filter(|host| whole || is_in(host) || site.contains(*host));
+        let checked = checked.cloned().collect();
         let hosts = [(Stage::Prepare, prepare), (Stage::Bootstrap, bootstrap), (Stage::Site, site)].into();
-        Self { hosts, awaited, left_out, whole, verdicts, tied }
+        Self { hosts, awaited, left_out, checked, just_checked: given.health.passed.clone(), whole, verdicts, tied }
+    }
+
+    /// The hosts that `--changed` skips.
+    pub fn current(&self) -> BTreeSet<String> {
+        let current = self.verdicts.iter().filter(|(host, verdict)| verdict.is_none() && self.checked.contains(*host));
+        current.map(|(host, _)| host.clone()).collect()
     }
 
     pub fn why_idle(&self, env: &Environment, desired: &Desired, stage: Stage) -> &'static str {

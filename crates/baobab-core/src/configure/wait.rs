@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, TryFutureExt, stream};
 
 use crate::ansible::SurveyHost;
-use crate::error::{Result, gather, problem};
+use crate::error::{Result, gather};
 use crate::event::{Problem, State};
 use crate::names::count;
 use crate::reporter::Step;
@@ -77,8 +77,7 @@ impl Waiter<'_> {
             let (address, port) =
                 (connection.host.as_ref().unwrap_or(name), connection.port.as_deref().unwrap_or("22"));
             let tried = format!("{user}{address} port {port}, tried for {} s", waited.as_secs());
-            let failed = problem(format!("{name} was not reached: {obstacle}")).at(tried);
-            absent.push((name.clone(), failed.hint(obstacle.hint(&session.env.name, name))));
+            absent.push((name.clone(), obstacle.problem(&session.env.name, name).at(tried)));
         }
         Ok(absent)
     }

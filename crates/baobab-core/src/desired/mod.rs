@@ -5,6 +5,7 @@ pub mod checks;
 pub mod diff;
 mod members;
 pub mod neighbours;
+pub mod pattern;
 mod plays;
 mod printed;
 pub mod write;
@@ -128,6 +129,21 @@ impl Desired {
         }
         let was_made = |name: &&String| journal.hosts.get(*name).is_some_and(|record| record.made);
         self.survey.hosts.keys().filter(was_made).cloned().collect()
+    }
+
+    pub fn ssh<'a>(&self, session: &'a Session<'a>) -> Result<ssh::Ssh<'a>> {
+        ssh::Ssh::new(&session.env, &session.runner, self.ours(&session.env, &session.journal()))
+    }
+
+    /// Where other hosts find it.
+    pub fn address_of(&self, host: &str) -> Option<String> {
+        let own = self.members.iter().find(|member| member.name == host).and_then(|member| member.addresses.first());
+        let way = self.survey.hosts.get(host).map(|host| &host.connection).filter(|way| way.is_ssh());
+        own.map(ToString::to_string).or_else(|| Some(way?.host.clone().unwrap_or_else(|| host.into())))
+    }
+
+    pub fn is_unmanaged(&self, host: &str) -> bool {
+        self.hosts.fleet.get(host).is_some_and(|host| !host.managed)
     }
 
     pub fn unmanaged(&self) -> Vec<String> {

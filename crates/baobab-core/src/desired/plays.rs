@@ -130,6 +130,12 @@ pub(super) fn unmatched(desired: &Desired, session: &Session<'_>, scope: &Scope)
             session.reporter.note(problem(format!("the play for {} matches no host", play.pattern)));
         }
     }
+    for (pattern, _) in survey.matched.iter().filter(|(_, hosts)| hosts.is_empty()) {
+        let idle = problem(format!("the health settings name {pattern}, which matches no host"));
+        session
+            .reporter
+            .warn(idle.at(env.layers.place(&["health", pattern])).hint(format!("the groups are: {}", groups())));
+    }
     if let (Some(limit), true) = (&scope.limit, survey.limited.as_ref().is_some_and(BTreeSet::is_empty)) {
         let known = survey.hosts.iter().flat_map(|(name, host)| host.groups.iter().chain([name]));
         let hint = names::suggestion(limit, known.collect::<BTreeSet<_>>());

@@ -64,6 +64,17 @@ pub async fn serial(server: SocketAddr, zone: &Zone) -> Result<Option<u32>, Stri
     }))
 }
 
+/// Whether the server answers for an address in the zone: its own if that is there, which it has always had.
+pub async fn serves(server: SocketAddr, zone: &Zone, host: &str) -> Result<bool, String> {
+    let own = super::qualify(host, &zone.name);
+    let addresses = zone.records.iter().filter(|record| matches!(record.data, Data::Address(_)));
+    let (name, kind) = match addresses.min_by_key(|record| record.name != own) {
+        Some(record) => (&record.name, record.data.kind()),
+        None => (&zone.name, "SOA"),
+    };
+    Ok(!ask(server, name, kind).await.map_err(|error| error.to_string())?.answers.is_empty())
+}
+
 /// Each way in which the server's answers differ from the zone, or why it could not be asked. A server that
 /// is fed from the inventory's records has no SOA or NS of baobab's, and needs none.
 pub async fn differences(server: SocketAddr, zone: &Zone, expected_serial: u32) -> Result<Vec<String>, String> {

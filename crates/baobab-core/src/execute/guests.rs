@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::configure::{Configure, HostSelection, Manner};
+use crate::configure;
 use crate::desired::{Asking, Desired};
 use crate::error::{Error, Kind, Result, gather, problem};
 use crate::event::State;
@@ -56,19 +56,14 @@ pub async fn roll_back(session: &Session<'_>, permit: &Permit<'_, Rollback>) -> 
             journal.host(host).restarted();
             journal.host(host).key = KeyTrust::Open;
         })?;
-        platform.rollback(permit, host).await
+        platform.rollback(permit, host).await?;
+        session.record(|journal| drop(journal.patches.remove(host)))
     };
     let done = format!("rolled back to {}", permit.name);
     let (done, rolled) = each(session.reporter, &permit.guests, "rollback", &done, roll).await;
     let wait = async {
         let desired = Desired::as_written(session, Asking::default()).await?;
-        let mut hosts = Configure::with(session, &desired, HostSelection::default(), Manner::default())?;
-        let fleet = desired.machines(&session.env);
-        let answers = |host: &&String| {
-            !permit.stay_off.contains(*host) && fleet.get(host.as_str()).is_none_or(|host| host.managed)
-        };
-        let ended = hosts.wait_for(&done.iter().filter(answers).cloned().collect()).await;
-        hosts.finish(ended).await
+        configure::await_health(session, &desired, &(&done - &permit.stay_off), &BTreeSet::new()).await
     };
     gather([rolled, wait.await]).map(drop)
 }

@@ -2,9 +2,12 @@
 
 mod backups;
 mod disks;
+mod exec;
 mod guests;
+mod patch;
 mod reassign;
 mod recover;
+mod restarts;
 
 use std::collections::BTreeSet;
 
@@ -57,8 +60,13 @@ pub async fn execute(run: &mut Run<'_>, approved: Approved) -> Result<()> {
             Permitted::Applies(permits) => {
                 confirm_proofs(&run.stacks, &approved.proofs()).await?;
                 run.stacks.settle_unchanged();
-                run.desired = None;
-                apply::all(&mut run.stacks, permits).await?;
+                let planned = run.desired.take();
+                if permits.iter().all(|permit| permit.turns.is_empty()) {
+                    drop(planned);
+                    apply::all(&mut run.stacks, permits).await?;
+                } else {
+                    restarts::in_turns(run, permits, planned.as_ref()).await?;
+                }
             }
             Permitted::Rollback(permit) => guests::roll_back(session, &permit).await?,
             Permitted::DeleteSnapshot(permit) => guests::delete_snapshot(session, &permit).await?,
@@ -70,6 +78,10 @@ pub async fn execute(run: &mut Run<'_>, approved: Approved) -> Result<()> {
             Permitted::Note(note) => disks::note(session, note)?,
             Permitted::ByHand(permit) => session.reporter.exit_as(by_hand::run(&run.stacks, &permit).await?),
             Permitted::Reassign(permit) => reassign::run(session, &permit)?,
+            Permitted::Patch(permit) => patch::all(session, &permit, run.given.allows_outage()).await?,
+            Permitted::Exec(permit) => {
+                exec::run(session, run.desired.as_ref().expect("its hosts come from the desired lab"), &permit).await?;
+            }
         }
     }
     run.stacks.settle_unchanged();

@@ -53,6 +53,11 @@ impl Host {
         self.managed || self.fact("type").is_some_and(|kind| kind == "vm" || kind == "lxc")
     }
 
+    /// Whether it is written as not started.
+    pub fn stays_off(&self) -> bool {
+        self.vm.get("started").is_some_and(|started| *started == false)
+    }
+
     pub fn node(&self) -> Option<String> {
         ["node", "node_name"].iter().find_map(|key| self.fact(key))
     }

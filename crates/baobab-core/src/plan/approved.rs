@@ -6,9 +6,11 @@ use std::ops::Deref;
 use super::backups::{DeleteBackups, TakeBackups};
 use super::disks::{Note, Renew, Restore};
 use super::losses::{Waiver, is_half_made, waiver};
+use super::patches::{Patch, Patches};
 use super::step::applies;
 use super::{
-    Apply, ByHand, DeleteSnapshot, Guest, Migrate, Proofs, Reassign, Resource, Rollback, Step, TakeSnapshot, Teardown,
+    Apply, ByHand, DeleteSnapshot, Exec, Guest, Migrate, Proofs, Reassign, Resource, Rollback, Step, TakeSnapshot,
+    Teardown,
 };
 use crate::config::Hook;
 
@@ -48,6 +50,8 @@ pub enum Permitted<'a> {
     Note(&'a Note),
     ByHand(Permit<'a, ByHand>),
     Reassign(Permit<'a, Reassign>),
+    Patch(Permit<'a, Patches>),
+    Exec(Permit<'a, Exec>),
 }
 
 impl Approved {
@@ -80,6 +84,8 @@ impl Approved {
                 (Step::Note(note), _) => Permitted::Note(note),
                 (Step::ByHand(step), _) => Permitted::ByHand(Permit(step)),
                 (Step::Reassign(step), _) => Permitted::Reassign(Permit(step)),
+                (Step::Patch(step), _) => Permitted::Patch(Permit(step)),
+                (Step::Exec(step), _) => Permitted::Exec(Permit(step)),
             };
             permits.push(permit);
         }
@@ -137,6 +143,18 @@ impl Permit<'_, Apply> {
     pub fn again<'f>(&self, fresh: &'f Apply, proofs: &Proofs) -> Result<Permit<'f, Apply>, Vec<String>> {
         let beyond = changes_beyond(self, fresh, proofs);
         if beyond.is_empty() && fresh.stack == self.stack { Ok(Permit(fresh)) } else { Err(beyond) }
+    }
+}
+
+impl Permit<'_, Patches> {
+    pub fn of(&self, host: &str) -> Permit<'_, Patch> {
+        Permit(self.hosts.iter().find(|patch| patch.host == host).expect("the turns are those of its hosts"))
+    }
+}
+
+impl Permit<'_, Patch> {
+    pub fn snapshot(&self) -> Option<Permit<'_, TakeSnapshot>> {
+        self.snapshot.as_ref().map(Permit)
     }
 }
 

@@ -19,6 +19,7 @@ pub struct Given {
     confirm: Option<String>,
     migrate_state: bool,
     skip_backup: bool,
+    allow_outage: bool,
     /// A saved plan is applied with no further question.
     is_final: bool,
     /// The thing that each name has been spent on.
@@ -45,9 +46,19 @@ enum Demand {
 
 impl Given {
     pub fn of(options: &Options) -> Self {
-        let Options { yes, allow_destroy: names, confirm, migrate_state, skip_backup, plan, .. } = options.clone();
+        let Options { yes, allow_destroy: names, confirm, migrate_state, skip_backup, allow_outage, plan, .. } =
+            options.clone();
         let is_final = plan.is_some();
-        Self { yes: yes || is_final, names, confirm, migrate_state, skip_backup, is_final, ..Self::default() }
+        Self {
+            yes: yes || is_final,
+            names,
+            confirm,
+            migrate_state,
+            skip_backup,
+            allow_outage,
+            is_final,
+            ..Self::default()
+        }
     }
 
     pub fn allows_migration(&self) -> bool {
@@ -56,6 +67,10 @@ impl Given {
 
     pub fn skips_backup(&self) -> bool {
         self.skip_backup
+    }
+
+    pub fn allows_outage(&self) -> bool {
+        self.allow_outage
     }
 
     /// For a plan that carries on what an approved one has said would follow. A loss still needs its name.
@@ -127,13 +142,22 @@ fn demand(plan: &Plan, given: &Given) -> Demand {
         (Purpose::Up | Purpose::Rebuild(_) | Purpose::Restore(_) | Purpose::Deploy, _) if protected => {
             yes(format!("{env} is protected. Go on?"), format!("{env} is protected"))
         }
+        (Purpose::Exec, Some(Step::Exec(step))) if protected => {
+            let who = if step.as_root { " as root" } else { "" };
+            let question = format!("{env} is protected. Run `{}`{who} on {}?", step.script, names::list(&step.hosts));
+            yes(question, format!("{env} is protected"))
+        }
+        (Purpose::Patch, Some(Step::Patch(step))) => {
+            let what = names::list(step.hosts.iter().map(|patch| &patch.host));
+            let guarded = if protected { format!("{env} is protected. ") } else { String::new() };
+            yes(format!("{guarded}Patch {what}?"), format!("patching {what} needs consent"))
+        }
         (Purpose::Destroy, _) => confirm(format!("destroying {env}")),
         (Purpose::ByHand { changes_state: true }, _) if protected || given.confirm.is_some() => {
             confirm("changing its state".into())
         }
-        (Purpose::ByHand { .. } | Purpose::Generate, _) | (Purpose::Snapshots, Some(Step::Snapshot(_))) => {
-            Demand::Nothing
-        }
+        (Purpose::ByHand { .. } | Purpose::Generate | Purpose::Exec, _)
+        | (Purpose::Snapshots, Some(Step::Snapshot(_))) => Demand::Nothing,
         (Purpose::Snapshots, Some(Step::Rollback(step))) => {
             let what = format!("{} back to {}", names::list(step.guests.keys()), step.name);
             yes(format!("Roll {what}?"), format!("rolling {what} needs consent"))

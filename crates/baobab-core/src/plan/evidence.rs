@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use super::backups::{Covers, Policy};
+use super::outages::Outage;
 use crate::event::{Loss, Problem};
 use crate::store::owners::{Claim, Owner};
 
@@ -36,6 +37,9 @@ pub struct Evidence {
     pub zone_losses: Vec<Loss>,
     pub backup_policy: Policy,
     pub covers: Covers,
+    pub outages: Vec<Outage>,
+    /// The user lets a group's last healthy host go down.
+    pub allows_outage: bool,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -17,7 +17,7 @@ struct Case<'a> {
 
 type Guard = fn(&Case<'_>) -> Vec<Problem>;
 
-const GUARDS: [(&str, Guard); 13] = [
+const GUARDS: [(&str, Guard); 14] = [
     ("other environments can be read", others_can_be_read),
     ("nothing is shared", nothing_is_shared),
     ("states are the stacks' own", states_are_own),
@@ -31,6 +31,7 @@ const GUARDS: [(&str, Guard); 13] = [
     ("the platform can take it", |case| case.evidence.obstacles.clone()),
     ("other hosts are left alone", others_are_left_alone),
     ("each loss is backed up first", losses_are_backed_up),
+    ("a healthy host stays in each group", groups_stay_served),
 ];
 
 pub fn check(purpose: &Purpose, evidence: &Evidence, steps: &[Step]) -> Result<()> {
@@ -52,7 +53,7 @@ impl Case<'_> {
 
     /// Whether the verb finds its hosts in the generated inventory alone.
     fn follows_inventory(&self) -> bool {
-        matches!(self.purpose, Purpose::Deploy | Purpose::Snapshots | Purpose::Backups)
+        matches!(self.purpose, Purpose::Deploy | Purpose::Patch | Purpose::Exec | Purpose::Snapshots | Purpose::Backups)
     }
 
     fn may_change_states(&self) -> bool {
@@ -218,6 +219,11 @@ fn nothing_blocks(case: &Case<'_>) -> Vec<Problem> {
 
 fn losses_are_backed_up(Case { evidence, steps, .. }: &Case<'_>) -> Vec<Problem> {
     backups::missing(&losses::of(steps, evidence), steps, &evidence.backup_policy, &evidence.covers)
+}
+
+fn groups_stay_served(Case { evidence, .. }: &Case<'_>) -> Vec<Problem> {
+    let outages = evidence.outages.iter().filter(|_| !evidence.allows_outage);
+    outages.filter_map(|outage| outage.refusal(&evidence.env)).collect()
 }
 
 fn others_are_left_alone(case: &Case<'_>) -> Vec<Problem> {

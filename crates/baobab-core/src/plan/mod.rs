@@ -15,7 +15,9 @@ mod evidence;
 pub mod guards;
 mod losses;
 pub mod missing;
+pub mod outages;
 pub mod ownership;
+pub mod patches;
 mod prose;
 mod resource;
 mod step;
@@ -27,7 +29,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use approved::{Approved, Permit, Permitted};
 pub use evidence::{Evidence, InventoryFacts, Proofs, Seen, StackFacts, Thing};
 pub use resource::Resource;
-pub use step::{Apply, ByHand, DeleteSnapshot, Guest, Migrate, Reassign, Rollback, Step, TakeSnapshot, Teardown};
+pub use step::{Apply, ByHand, DeleteSnapshot, Exec, Guest, Migrate, Reassign, Rollback, Step, TakeSnapshot, Teardown};
 
 use crate::error::Result;
 use crate::event::{self, Event};
@@ -52,6 +54,8 @@ pub enum Purpose {
         changes_state: bool,
     },
     Deploy,
+    Patch,
+    Exec,
     /// Taking or deleting snapshots, or rolling back.
     Snapshots,
     /// Taking or deleting backups.
@@ -119,7 +123,8 @@ impl Plan {
     }
 
     pub fn has_changes(&self) -> bool {
-        self.shown.as_ref().is_some_and(event::Plan::has_changes) || !self.losses.is_empty()
+        let patches = self.steps.iter().any(|step| matches!(step, Step::Patch(_)));
+        self.shown.as_ref().is_some_and(event::Plan::has_changes) || !self.losses.is_empty() || patches
     }
 
     /// The `--allow-destroy` flags that it needs.

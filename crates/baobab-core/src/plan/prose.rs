@@ -3,6 +3,7 @@
 use super::backups;
 use super::disks::{Renew, Restore, There};
 use super::losses::{Labels, Waiver, waiver};
+use super::outages::Outage;
 use super::step::applies;
 use super::{Apply, Evidence, Resource, Step};
 use crate::error::problem;
@@ -49,7 +50,8 @@ pub fn describe(steps: &[Step], evidence: &Evidence, mut rest: event::Plan) -> e
     }
     resources.append(&mut rest.resources);
     notes.append(&mut rest.notes);
-    event::Plan { env: evidence.env.clone(), vms, resources, notes, ..rest }
+    let outages = evidence.outages.iter().map(Outage::shown).collect();
+    event::Plan { env: evidence.env.clone(), vms, resources, notes, outages, ..rest }
 }
 
 fn is_only_made(change: &Change) -> bool {

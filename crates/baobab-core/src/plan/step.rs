@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::backups::{DeleteBackups, TakeBackups};
 use super::disks::{Note, Renew, Restore};
+use super::patches::Patches;
 use super::{Resource, StackFacts};
 use crate::config::Hook;
 use crate::event::Action;
@@ -33,6 +34,8 @@ pub enum Step {
     Note(Note),
     ByHand(ByHand),
     Reassign(Reassign),
+    Patch(Patches),
+    Exec(Exec),
 }
 
 impl Step {
@@ -53,6 +56,8 @@ pub struct Apply {
     pub resources: Vec<Resource>,
     pub outputs: Vec<(String, Action)>,
     pub intents: Vec<Intent>,
+    /// The hosts that restart one at a time, each by a plan of its own, before the rest is applied.
+    pub turns: Vec<String>,
 }
 
 /// A state's move to a backend that has changed.
@@ -69,7 +74,7 @@ pub struct TakeSnapshot {
     pub name: String,
     /// By host.
     pub guests: BTreeMap<String, Guest>,
-    /// `up --snapshot` takes it, and prunes its older ones.
+    /// `--snapshot` takes it, and prunes the older ones that it took.
     pub automatic: bool,
 }
 
@@ -109,6 +114,14 @@ pub struct ByHand {
     pub reaches: Vec<StackFacts>,
     /// A plan file that it would apply, if that was not made on this stack's state.
     pub foreign_plan: Option<String>,
+}
+
+/// The user's own command, on hosts.
+#[derive(Debug, Clone)]
+pub struct Exec {
+    pub hosts: BTreeSet<String>,
+    pub script: String,
+    pub as_root: bool,
 }
 
 /// A change of the record of who owns which state.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::{evidence, notes};
 use crate::config::Stage;
-use crate::configure::{Circumstances, HostSelection, is_excluded, unlisted};
+use crate::configure::{Circumstances, HostSelection, changed, is_excluded, unlisted};
 use crate::desired::{Asking, Desired, checks, diff};
 use crate::error::{Result, fail_on, problem};
 use crate::event::{self, Playbook};
@@ -40,7 +40,6 @@ pub async fn plan(
         let hint = format!("`baobab up {0}` makes them, and `baobab inventory {0}` lists those that exist", env.name);
         return Err(missing.hint(hint).into());
     }
-    let selection = HostSelection::new(env, &session.journal(), &desired, scope, &Circumstances::default());
     let mut hosts = desired.survey.reach_of(playbooks);
     hosts.retain(|host| !is_excluded(&desired, scope, host));
     let file = names::list(playbooks.iter().map(|path| env.lab.show(path)));
@@ -49,6 +48,7 @@ pub async fn plan(
         let idle = problem(format!("{file} matches no host that may be configured"));
         return Err(idle.hint("check its plays' hosts, and --limit").into());
     }
+    let selection = changed::select(session, &desired, scope, &mut Circumstances::default()).await?;
     let is_site = playbooks == env.playbooks[&Stage::Site];
     if is_site {
         hosts = selection.hosts[&Stage::Site].clone();

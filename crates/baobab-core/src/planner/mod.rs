@@ -6,6 +6,7 @@ pub mod by_hand;
 pub mod cover;
 pub mod deploy;
 pub mod destroy;
+mod downtime;
 pub mod evaluated;
 pub mod evidence;
 mod fit;
@@ -14,6 +15,7 @@ mod migration;
 mod notes;
 pub mod offline;
 mod open;
+pub mod patch;
 mod power;
 pub mod reassign;
 pub mod rebuild;
@@ -28,12 +30,14 @@ use std::collections::BTreeSet;
 
 pub use open::{Opening, judge_states, open};
 
+use crate::configure::Circumstances;
 use crate::configure::preview::Outlook;
 use crate::desired::{Asking, Desired, checks};
 use crate::error::{Kind, Result, fail_on};
 use crate::execute::{Run, execute};
 use crate::plan::{Plan, Purpose, consent};
 use crate::request::Scope;
+use crate::session::Session;
 use crate::stacks::{Stacks, claims, hosts, planning, printed};
 use power::Power;
 use round::Round;
@@ -43,6 +47,8 @@ use saved::Saved;
 pub struct Planner<'s> {
     scope: &'s Scope,
     snapshot: bool,
+    /// The plan is to be saved.
+    is_kept: bool,
     /// The first round, where it was planned earlier.
     saved: Option<Saved>,
     /// What the last round expects of the hosts. None before the first.
@@ -51,7 +57,11 @@ pub struct Planner<'s> {
 
 impl<'s> Planner<'s> {
     pub fn new(scope: &'s Scope) -> Self {
-        Self { scope, snapshot: false, saved: None, outlook: None }
+        Self { scope, snapshot: false, is_kept: false, saved: None, outlook: None }
+    }
+
+    pub fn for_saving(scope: &'s Scope, is_kept: bool) -> Self {
+        Self { is_kept, ..Self::new(scope) }
     }
 
     pub fn for_up(scope: &'s Scope, saved: Option<Saved>, snapshot: bool) -> Self {
@@ -66,15 +76,26 @@ impl<'s> Planner<'s> {
     }
 
     pub async fn round(&mut self, run: &mut Run<'_>) -> Result<Plan> {
+        let is_whole = self.is_kept || self.saved.is_some();
         let (desired, power) = match self.saved.take() {
             Some(saved) => saved.load(&mut run.stacks).await?,
             None => plan_afresh(&mut run.stacks, self.scope).await?,
         };
         let is_first = self.outlook.is_none();
-        let round = Round { power, is_first, snapshot: is_first && self.snapshot, ..Round::new(Purpose::Up) };
+        let snapshot = is_first && self.snapshot;
+        let round = Round { power, is_first, is_whole, snapshot, ..Round::new(Purpose::Up, &run.given) };
         let (plan, outlook) = round.plan(&run.stacks, &desired, self.scope).await?;
         (run.desired, self.outlook) = (Some(desired), Some(outlook));
         cover::add(run.session, &run.given, plan).await
+    }
+
+    /// What the plan found of the hosts' health. A pass counts only as long as nothing has changed.
+    pub fn circumstances(self, session: &Session<'_>) -> Circumstances {
+        let mut health = self.into_outlook().health;
+        if !session.reporter.summary.borrow().changes.is_empty() {
+            health.passed.clear();
+        }
+        Circumstances { health, ..Circumstances::default() }
     }
 
     pub fn into_outlook(self) -> Outlook {

@@ -13,6 +13,7 @@ use crate::session::Session;
 use crate::stacks::Stacks;
 use crate::{git, names};
 
+/// For DNS servers that are not asked, and so have no check by which to take turns.
 pub fn dns_outage(applies: &[Apply], desired: &Desired) -> Option<Problem> {
     let resources = applies.iter().flat_map(|apply| &apply.resources);
     let down = resources.filter(|resource| resource.effects.goes_down || resource.action == Action::Replace);

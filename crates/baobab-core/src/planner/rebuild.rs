@@ -96,12 +96,13 @@ pub async fn whole(run: &mut Run<'_>, targets: &[Target], keeps_data: bool) -> R
     }
     let desired = draw_checked(&mut run.stacks, &scope).await?;
     let only = Some(targets.iter().map(|target| target.host.clone()).collect());
-    let round = Round { only, renewals, ..Round::new(purpose(targets)) };
+    let round = Round { only, renewals, ..Round::new(purpose(targets), &run.given) };
     cover::add(run.session, &run.given, round.plan(&run.stacks, &desired, &scope).await?.0).await
 }
 
-/// The turn of the host at `index`. A later host may have a change pending anyway, which must wait for its own.
-pub async fn turn(run: &mut Run<'_>, targets: &[Target], index: usize, keeps_data: bool) -> Result<Plan> {
+/// One host's turn. A later host may have a change pending anyway, which must wait for its own.
+pub async fn turn(run: &mut Run<'_>, targets: &[Target], host: &str, keeps_data: bool) -> Result<Plan> {
+    let index = targets.iter().position(|target| target.host == host).expect("the turns are the targets'");
     let (stacks, own, later) = (&mut run.stacks, &targets[index..=index], &targets[index + 1..]);
     let mut renewals = Renewals::default();
     if keeps_data {

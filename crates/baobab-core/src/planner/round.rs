@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use super::downtime::{self, Setting};
 use super::power::{self, Power};
 use super::renew::Renewals;
 use super::{cover, evidence, fit, notes, snapshots, unmatched};
 use crate::config::{Hook, Stage};
 use crate::configure::preview::Outlook;
-use crate::configure::{Circumstances, HostSelection};
+use crate::configure::{Circumstances, changed};
 use crate::desired::{Desired, diff};
 use crate::error::{Result, problem};
 use crate::event::{self, Action, Change};
 use crate::names;
+use crate::plan::consent::Given;
 use crate::plan::{Apply, Plan, Purpose, Step};
 use crate::request::Scope;
 use crate::stacks::{Stacks, steps};
@@ -23,6 +25,9 @@ pub struct Round {
     /// The hosts of a rebuild, in their order.
     pub only: Option<Vec<String>>,
     pub is_first: bool,
+    /// It is a saved plan, and so is applied as it is.
+    pub is_whole: bool,
+    pub allows_outage: bool,
     pub snapshot: bool,
     /// What `rebuild --keep-data` does in the place of an apply.
     pub renewals: Renewals,
@@ -65,26 +70,34 @@ impl Changing {
 
 impl Round {
     /// A first one.
-    pub fn new(purpose: Purpose) -> Self {
-        let (power, renewals) = Default::default();
-        Self { purpose, power, only: None, is_first: true, snapshot: false, renewals }
+    pub fn new(purpose: Purpose, given: &Given) -> Self {
+        let (power, renewals, allows_outage) = (Power::default(), Renewals::default(), given.allows_outage());
+        Self { purpose, power, only: None, is_first: true, is_whole: false, allows_outage, snapshot: false, renewals }
     }
 
     /// For stacks that have been planned, and a desired lab that has been checked.
     pub async fn plan(self, stacks: &Stacks<'_>, desired: &Desired, scope: &Scope) -> Result<(Plan, Outlook)> {
         let (session, env) = (stacks.session, &stacks.session.env);
-        let applies = steps::applies(stacks)?;
+        let mut applies = steps::applies(stacks)?;
         let mut changing = Changing::of(&applies, &session.journal());
         changing.fresh.extend(self.renewals.steps.iter().map(|renew| renew.host.clone()));
         let stopped: BTreeSet<String> = self.power.stopped.keys().cloned().collect();
-        let given = Circumstances {
+        let mut given = Circumstances {
             only: self.only.as_ref().map(|hosts| hosts.iter().cloned().collect()),
-            is_strict: false,
             fresh: &changing.fresh | &changing.renamed_bare,
             restarting: &changing.updated | &stopped,
             imported: changing.imported.clone(),
+            ..Circumstances::default()
         };
-        let selection = HostSelection::new(env, &session.journal(), desired, scope, &given);
+        let selection = changed::select(session, desired, scope, &mut given).await?;
+        let outages = match &self.only {
+            Some(hosts) => downtime::of_turns(session, hosts).await?,
+            None => {
+                let missing = self.power.missing.keys().cloned().collect();
+                let setting = Setting { planned: desired, started: &stopped, missing, is_whole: self.is_whole };
+                downtime::of_applies(session, &mut applies, setting).await?
+            }
+        };
 
         let mut shown = event::Plan {
             resources: waiting(stacks),
@@ -93,10 +106,12 @@ impl Round {
             playbooks: selection.describe(env, desired),
             ..event::Plan::default()
         };
-        shown.notes.extend(match &self.only {
-            Some(hosts) if hosts.len() > 1 => Some(problem(format!("one at a time: {}", names::list(hosts)))),
-            _ => notes::dns_outage(&applies, desired),
-        });
+        let turns = self.only.clone().unwrap_or_else(|| applies.iter().flat_map(|apply| apply.turns.clone()).collect());
+        if turns.len() > 1 {
+            shown.notes.push(problem(format!("one at a time: {}", names::list(&turns))));
+        } else if env.dns.as_ref().is_some_and(|dns| !dns.verify) {
+            shown.notes.extend(notes::dns_outage(&applies, desired));
+        }
         match self.purpose {
             Purpose::Rebuild(_) => shown.notes.extend(notes::data_disks(stacks)),
             _ => shown.notes.extend(cover::restorable(stacks, &self.power.absent).await?),
@@ -112,6 +127,7 @@ impl Round {
 
         let mut evidence = evidence::of(stacks, scope)?;
         evidence.proofs.absent = self.power.absent;
+        (evidence.outages, evidence.allows_outage) = (outages, self.allows_outage);
         evidence.doubts = power::doubts(stacks).await?;
         evidence.zone_losses = evidence::zone_losses(session, desired, scope, changing.all);
 
@@ -139,7 +155,7 @@ impl Round {
         if !stacks.is_waiting() {
             steps.push(Step::Hook(Hook::AfterApply));
         }
-        let outlook = Outlook { selection, fresh: changing.fresh, stopped };
+        let outlook = Outlook { selection, fresh: changing.fresh, stopped, health: given.health };
         Ok((Plan::new(self.purpose, evidence, steps).showing(shown), outlook))
     }
 }

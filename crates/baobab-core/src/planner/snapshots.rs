@@ -246,7 +246,7 @@ pub async fn delete(stacks: &Stacks<'_>, name: &str, hosts: &[String]) -> Result
 pub async fn roll_back(stacks: &Stacks<'_>, name: &str, hosts: &[String]) -> Result<Plan> {
     let mut targets = Targets::find(stacks.session, hosts).await?;
     targets.narrow_to(name, hosts).await?;
-    let off = targets.fleet.iter().filter(|(_, host)| host.vm.get("started").is_some_and(|started| *started == false));
+    let off = targets.fleet.iter().filter(|(_, host)| host.stays_off());
     let stay_off = off.map(|(host, _)| host.to_string()).collect();
     targets.plan(stacks, Step::Rollback(Rollback { name: name.into(), guests: targets.guests.clone(), stay_off })).await
 }
@@ -282,4 +282,34 @@ pub(super) async fn before_up(
         return Err(none.hint("name each host as its guest is called, or leave out --snapshot").refusal());
     }
     targets.to_take_by_time(AUTOMATIC).await.map(Some)
+}
+
+/// For `patch --snapshot`: one of each host, all of one name. It takes them all, or refuses.
+pub(super) async fn before_patch(
+    session: &Session<'_>,
+    desired: &Desired,
+    hosts: &BTreeSet<String>,
+    evidence: &mut Evidence,
+) -> Result<BTreeMap<String, TakeSnapshot>> {
+    if hosts.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let mut fleet = desired.machines(&session.env);
+    fleet.retain(|name, _| hosts.contains(&**name));
+    let targets = Targets::among(session, fleet, |_| false).await?;
+    let lacking: Vec<&String> = hosts.iter().filter(|host| !targets.guests.contains_key(*host)).collect();
+    if !lacking.is_empty() {
+        let none = problem(format!("--snapshot can take none of {}", names::list(lacking)));
+        let none = none.at("the platform has no such guest on a node that is up");
+        return Err(none.hint("leave them out with --limit, and patch them without --snapshot").refusal());
+    }
+    evidence.others_guests = targets.listed_by_others();
+    let all = targets.to_take_by_time(AUTOMATIC).await?;
+    let one = |(host, guest): (&String, &Guest)| {
+        (
+            host.clone(),
+            TakeSnapshot { name: all.name.clone(), guests: [(host.clone(), guest.clone())].into(), automatic: true },
+        )
+    };
+    Ok(all.guests.iter().map(one).collect())
 }

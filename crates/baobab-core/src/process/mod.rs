@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
@@ -40,6 +41,8 @@ pub struct Cmd {
     prompts: bool,
     may_leave_daemon: bool,
     limit: Option<Duration>,
+    input: Option<String>,
+    most_output: Option<u64>,
 }
 
 impl Cmd {
@@ -90,6 +93,18 @@ impl Cmd {
     /// Only for questions whose answer may never come. Nothing that changes anything has a limit.
     pub fn limit(mut self, limit: Duration) -> Self {
         self.limit = Some(limit);
+        self
+    }
+
+    /// Its standard input, which may hold a secret.
+    pub fn input(mut self, text: String) -> Self {
+        self.input = Some(text);
+        self
+    }
+
+    /// Of each captured stream, one byte more than this is kept, which shows that there was more.
+    pub fn most_output(mut self, bytes: Option<u64>) -> Self {
+        self.most_output = bytes;
         self
     }
 
@@ -169,6 +184,11 @@ impl Runner<'_> {
         if !cmd.prompts {
             command.stdin(Stdio::null()).process_group(0);
         }
+        if let Some(text) = &cmd.input {
+            let file = memory::nameless()?;
+            file.write_all_at(text.as_bytes(), 0)?;
+            command.stdin(file);
+        }
         command.spawn().map_err(|error| {
             let failed = problem(format!("can't start {}: {error}", cmd.program.display()));
             failed.hint("check that it is installed and executable; `baobab doctor` lists the tools").into()
@@ -189,7 +209,7 @@ impl Runner<'_> {
         let read = |mut file: File| -> Result<String> {
             let mut bytes = Vec::new();
             file.rewind()?;
-            file.read_to_end(&mut bytes)?;
+            file.take(cmd.most_output.map_or(u64::MAX, |most| most + 1)).read_to_end(&mut bytes)?;
             Ok(String::from_utf8_lossy(&bytes).into_owned())
         };
         if code != 0 {

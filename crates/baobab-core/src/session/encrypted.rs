@@ -128,7 +128,11 @@ impl Session<'_> {
                 Err(wrong.at(place).hint("if it is for Terraform, list it in a stack's var_files").into())
             }
         };
-        self.open(extra_vars_files(&self.env)).await?.into_iter().map(stand_in).collect()
+        let mut opened = self.secrets.or_miss(self.open(extra_vars_files(&self.env)).await)?;
+        for file in extra_vars_files(&self.env).filter(|file| sops::format_of(file).is_some()) {
+            opened.entry(file).or_default();
+        }
+        opened.into_iter().map(stand_in).collect()
     }
 
     /// Decrypts every file that the settings give to a tool, and gives their names.

@@ -3,6 +3,7 @@
 mod encrypted;
 pub mod hooks;
 mod passwords;
+mod remote;
 mod secrets;
 
 use std::cell::{OnceCell, Ref, RefCell};
@@ -28,6 +29,7 @@ use crate::store::runs::{self, Run};
 use crate::terraform::{self, Root};
 use crate::{files, git, ssh, store};
 use encrypted::Encrypted;
+pub use remote::Remote;
 use secrets::Secrets;
 
 pub struct Session<'a> {
@@ -38,6 +40,8 @@ pub struct Session<'a> {
     encrypted: Encrypted,
     /// Known once Ansible has been asked for.
     pub requirements: tokio::sync::OnceCell<Requirements>,
+    /// By host. Known once one has been needed.
+    logins: tokio::sync::OnceCell<BTreeMap<String, ssh::Login>>,
     journal: RefCell<Journal>,
     /// None for a command that only looks.
     held: Option<(RefCell<Run>, Lock)>,
@@ -55,6 +59,15 @@ impl<'a> Session<'a> {
     pub fn look(env: Environment, reporter: &'a Reporter<'a>) -> Result<Self> {
         store::open(&env.lab, &env.name)?;
         Self::new(env, reporter, std::env::temp_dir(), None)
+    }
+
+    /// Looks, and reaches hosts with whatever secrets can be had.
+    pub fn connecting(mut env: Environment, reporter: &'a Reporter<'a>) -> Result<Self> {
+        // A record that can't be read must not lock anyone out. What needs consent reads it again, and fails.
+        env.protected |= owners::read(&env.lab).is_ok_and(|claims| owners::protects(&claims, &env.name));
+        let session = Self::look(env, reporter)?;
+        session.secrets.do_without();
+        Ok(session)
     }
 
     /// Only looks, and asks nobody and runs nothing to get a secret.
@@ -115,6 +128,7 @@ impl<'a> Session<'a> {
             runner,
             held: held.map(|(run, lock)| (run.into(), lock)),
             requirements: tokio::sync::OnceCell::new(),
+            logins: tokio::sync::OnceCell::new(),
             others: OnceCell::new(),
             inventories: RefCell::default(),
             _scratch: scratch,
@@ -204,6 +218,19 @@ impl<'a> Session<'a> {
         self.hide_vars_plugins_files().await?;
         let requirements = self.requirements.get_or_try_init(|| Requirements::of(&ansible, self.holds_lock())).await?;
         Ok(requirements.given_to(ansible))
+    }
+
+    /// For output that comes from a host. What can't be opened can't be masked, and is no reason to stop.
+    pub async fn hide_vaults(&self, survey: &Survey) -> Result<()> {
+        let (env, runner) = (&self.env, &self.runner);
+        if self.secrets.passwords.has_some() {
+            let mut files = &inputs::all_files(env, survey).vaults | &survey.vaults;
+            files.extend(env.vault_file.clone());
+            if let Err(error) = self.secrets.hide_values(env, runner, &Vec::from_iter(files)).await {
+                error.unless_interrupted()?;
+            }
+        }
+        Ok(())
     }
 
     /// With the passwords for logging in. Vault's values must be known before a task can print one.

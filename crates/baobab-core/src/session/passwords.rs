@@ -15,9 +15,13 @@ use crate::ansible::config::{self, Config, Setting};
 use crate::ansible::inputs::Tree;
 use crate::ansible::{self, PasswordArguments};
 use crate::config::Environment;
-use crate::error::{Result, problem};
+use crate::error::{Error, Result, problem};
 use crate::files;
 use crate::process::{Cmd, Runner};
+use crate::ssh::Login;
+
+const SSH_PASSWORD: &str = "BAOBAB_SSH_PASSWORD";
+const BECOME_PASSWORD: &str = "BAOBAB_BECOME_PASSWORD";
 
 type Variables = BTreeMap<String, SecretString>;
 
@@ -40,8 +44,11 @@ pub struct Passwords {
 }
 
 #[derive(Default)]
-struct Vault {
-    variables: Variables,
+pub struct Vault {
+    /// They lead Ansible to the passwords.
+    pub variables: Variables,
+    /// Why there is no password, though one is named.
+    pub failure: Option<Error>,
     /// How many passwords Ansible has, and how many more it would have in a run.
     had: usize,
     lacking: usize,
@@ -114,6 +121,7 @@ impl<'a> Keeper<'a> {
             _ if (is_own && file.is_file()) || (reach == Reach::Any && file.exists() && !file.is_file()) => {
                 files::read_text(&file)?.map(|text| text.trim().to_string()).inspect(|password| self.hide(password))
             }
+            _ if file.is_file() && fs_err::read(&file)?.trim_ascii().is_empty() => Some(String::new()),
             _ if file.is_file() => {
                 std::fs::read_to_string(&file).iter().for_each(|password| self.hide(password.trim()));
                 return Ok(Some(ansible::plain_path(self.env, &file)));
@@ -124,6 +132,11 @@ impl<'a> Keeper<'a> {
                 return Err(missing.hint("make it, or name another in vault.password_file").into());
             }
         };
+        // Ansible would not even start with it.
+        if password.as_ref().is_some_and(String::is_empty) {
+            let empty = problem(format!("the Vault password from {} is empty", self.env.lab.show(&file)));
+            return Err(empty.hint("mend it, or name another in vault.password_file").into());
+        }
         let variable = format!("BAOBAB_VAULT_PASSWORD_{}", self.variables.len());
         password.map(|password| self.hand_on(&variable, &password)).transpose()
     }
@@ -169,9 +182,7 @@ impl<'a> Keeper<'a> {
             }
         }
         // As to Ansible, one password that can be had is enough to go on with.
-        if entries.is_empty() && !failures.is_empty() {
-            return Err(failures.remove(0));
-        }
+        let failure = if entries.is_empty() { std::mem::take(&mut failures).into_iter().next() } else { None };
         failures.into_iter().flat_map(|error| error.problems).for_each(|failure| self.runner.reporter.warn(failure));
         let (had, lacking) = (entries.len(), sources.len() - entries.len());
         let file = entries.pop_if(|(id, _)| id.is_empty()).map(|(_, path)| path);
@@ -188,7 +199,7 @@ impl<'a> Keeper<'a> {
             }
         }
         self.set(config::ASK_VAULT_PASS, "0");
-        Ok(Vault { variables: self.variables, had, lacking })
+        Ok(Vault { variables: self.variables, failure, had, lacking })
     }
 
     /// `question` is there if it is to be asked.
@@ -226,10 +237,9 @@ impl<'a> Keeper<'a> {
         if asks_ssh && asks_become && sudo.is_none() {
             sudo = ssh.clone();
         }
-        for (password, variable, file) in [
-            (ssh, "BAOBAB_SSH_PASSWORD", config::PASS_FILE),
-            (sudo, "BAOBAB_BECOME_PASSWORD", config::BECOME_PASS_FILE),
-        ] {
+        for (password, variable, file) in
+            [(ssh, SSH_PASSWORD, config::PASS_FILE), (sudo, BECOME_PASSWORD, config::BECOME_PASS_FILE)]
+        {
             if let Some(password) = password {
                 let program = self.hand_on(variable, &password)?;
                 self.set(file, program);
@@ -252,10 +262,9 @@ impl Passwords {
         self.given.get_or_init(PasswordArguments::default)
     }
 
-    /// The variables that lead Ansible to the Vault passwords.
-    pub async fn vault(&self, env: &Environment, runner: &Runner<'_>, reach: Reach) -> Result<&Variables> {
+    pub async fn vault(&self, env: &Environment, runner: &Runner<'_>, reach: Reach) -> Result<&Vault> {
         let find = || Keeper::new(env, runner).vault(&self.given().vault_ids, reach);
-        Ok(&self.vault.get_or_try_init(find).await?.variables)
+        self.vault.get_or_try_init(find).await
     }
 
     /// Whether Ansible has any Vault password.
@@ -271,6 +280,29 @@ impl Passwords {
     /// The variables that lead Ansible to the passwords for SSH and `become`.
     pub async fn logins(&self, env: &Environment, runner: &Runner<'_>) -> Result<&Variables> {
         self.logins.get_or_try_init(|| Keeper::new(env, runner).logins(self.given())).await
+    }
+
+    /// The same passwords, for baobab's own connections.
+    pub async fn for_every_host(&self, env: &Environment, runner: &Runner<'_>) -> Result<Login> {
+        let (variables, config) = (self.logins(env, runner).await?, Config::find(env));
+        let password = |variable: &str, file: Setting| match (variables.get(variable), config.path(file)) {
+            (Some(password), _) => Ok(Some(password.expose_secret().into())),
+            (None, Some(file)) if !is_program(&file) => {
+                files::read_text(&file).map(|text| text.map(|text| text.trim_end_matches(['\r', '\n']).into()))
+            }
+            _ => Ok(None),
+        };
+        Ok(Login {
+            ssh: password(SSH_PASSWORD, config::PASS_FILE)?,
+            sudo: password(BECOME_PASSWORD, config::BECOME_PASS_FILE)?,
+        })
+    }
+
+    pub fn has_one_for_sudo(&self, env: &Environment) -> bool {
+        let config = Config::find(env);
+        self.given().ask_become_pass
+            || config.is_on(config::ASK_BECOME_PASS)
+            || config.text(config::BECOME_PASS_FILE).is_some()
     }
 
     pub fn logs_in_by_password(&self, env: &Environment) -> bool {

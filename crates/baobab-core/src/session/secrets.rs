@@ -12,6 +12,7 @@ use super::passwords::{self, Passwords, Reach};
 use crate::ansible::Ansible;
 use crate::config::{Environment, SecretSource};
 use crate::error::{Result, gather, problem};
+use crate::event::Problem;
 use crate::process::{Cmd, Runner};
 use crate::redact::{self, typos};
 use crate::{files, yaml};
@@ -50,6 +51,8 @@ pub struct Secrets {
     pub offline: bool,
     /// Nor may Ansible run anything, for a secret or for its inventory.
     pub sealed: bool,
+    /// Some where Ansible goes without the secrets that can't be had: why each can't.
+    missed: RefCell<Option<Vec<Problem>>>,
 }
 
 /// Ansible and hooks go without these, so that `deploy` works when they can't be had.
@@ -96,9 +99,44 @@ impl Secrets {
     }
 
     pub async fn for_ansible(&self, env: &Environment, runner: &Runner<'_>) -> Result<BTreeMap<String, String>> {
-        let mut variables = self.for_hooks(env, runner).await?;
+        let mut variables = BTreeMap::new();
+        if !self.can_do_without() {
+            variables = self.for_hooks(env, runner).await?;
+        } else if self.missed().is_empty() {
+            for name in env.secrets.keys().filter(|name| !is_terraforms(env, name)) {
+                variables.extend(self.or_miss(self.some(env, runner, |other| other == name).await)?);
+            }
+        } else {
+            let fetched = self.fetched.borrow();
+            variables.extend(passwords::exposed(&fetched).filter(|(name, _)| !is_terraforms(env, name)));
+        }
         variables.extend(self.vault_access(env, runner).await?);
         Ok(variables)
+    }
+
+    /// For a command that only connects to hosts, and so may need none of them.
+    pub fn do_without(&self) {
+        self.missed.borrow_mut().get_or_insert_default();
+    }
+
+    fn can_do_without(&self) -> bool {
+        self.missed.borrow().is_some()
+    }
+
+    pub fn missed(&self) -> Vec<Problem> {
+        self.missed.borrow().clone().unwrap_or_default()
+    }
+
+    /// Notes a failure and gives nothing, where the command can do without.
+    pub(super) fn or_miss<T: Default>(&self, found: Result<T>) -> Result<T> {
+        match (found, &mut *self.missed.borrow_mut()) {
+            (Err(error), Some(missed)) => {
+                let problems = error.unless_interrupted()?.problems;
+                missed.extend(problems.into_iter().filter(|one| !missed.contains(one)).collect::<Vec<_>>());
+                Ok(T::default())
+            }
+            (found, _) => found,
+        }
     }
 
     /// A variable's value, from its source in the settings or else from the environment.
@@ -212,16 +250,20 @@ impl Secrets {
     ) -> Result<()> {
         self.vault(env, runner).await?;
         let hide = async || {
-            let access = self.vault_access(env, runner).await?;
+            self.vault_access(env, runner).await?;
             let mut files = if self.passwords.has_some() { files() } else { Vec::new() };
             files.retain(|file| Some(file) != env.vault_file.as_ref());
-            if !files.is_empty() {
-                let values = Ansible::new(env, runner, access)?.vault_values(&files).await?;
-                runner.reporter.redactor.borrow_mut().add_within(&values);
-            }
-            Ok(())
+            self.hide_values(env, runner, &files).await
         };
         self.other_vaults.get_or_try_init(hide).await.copied()
+    }
+
+    pub(super) async fn hide_values(&self, env: &Environment, runner: &Runner<'_>, files: &[PathBuf]) -> Result<()> {
+        if !files.is_empty() {
+            let values = Ansible::new(env, runner, self.vault_access(env, runner).await?)?.vault_values(files).await?;
+            runner.reporter.redactor.borrow_mut().add_within(&values);
+        }
+        Ok(())
     }
 
     async fn vault_access(&self, env: &Environment, runner: &Runner<'_>) -> Result<BTreeMap<String, String>> {
@@ -230,7 +272,11 @@ impl Secrets {
             (_, true) => Reach::Ansibles,
             _ => Reach::Any,
         };
-        Ok(passwords::exposed(self.passwords.vault(env, runner, reach).await?).collect())
+        let vault = self.passwords.vault(env, runner, reach).await?;
+        if let Some(failure) = &vault.failure {
+            self.or_miss::<()>(Err(failure.clone()))?;
+        }
+        Ok(passwords::exposed(&vault.variables).collect())
     }
 }
 

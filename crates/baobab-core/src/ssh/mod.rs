@@ -4,9 +4,11 @@
 //! address. Checking is never off, and the user's known_hosts is only ever read. ssh takes the first value
 //! that it is given for an option, so baobab's go ahead of the user's.
 
+mod call;
 pub mod key;
 mod pace;
 mod ready;
+mod stanza;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -16,6 +18,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
+pub use call::{Account, Answer, Call, Login, joined, script_of};
 pub use pace::Pace;
 pub use ready::Obstacle;
 
@@ -26,7 +29,7 @@ use crate::{files, store};
 
 /// In seconds. Under Mitogen, Ansible's own 10 must also cover Python's start, which a busy host can miss.
 pub const TIMEOUT: u64 = 30;
-const SSH_FAILED: i32 = 255;
+pub const SSH_FAILED: i32 = 255;
 
 /// How Ansible would reach a host.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -44,7 +47,12 @@ pub struct Connection {
     pub control_path: Option<String>,
     /// In seconds.
     pub timeout: Option<String>,
+    /// Ansible has a password for the login, or for `become`.
     pub password: bool,
+    pub sudo_password: bool,
+    /// Empty, unless the survey was asked for it.
+    #[serde(skip_serializing)]
+    pub login: Login,
     pub shell: Option<String>,
     /// Why none of this can be known before the run.
     pub unknown: Option<String>,
@@ -53,6 +61,16 @@ pub struct Connection {
 impl Connection {
     pub fn is_ssh(&self) -> bool {
         ["ssh", "smart"].contains(&self.kind.as_str())
+    }
+
+    /// Why baobab can't run a script by it, if it can't.
+    pub fn why_no_shell(&self) -> Option<String> {
+        match (self.kind.as_str(), self.shell.as_deref()) {
+            _ if self.unknown.is_some() => Some("the way to it is known only when a playbook runs".into()),
+            (_, Some(shell @ ("powershell" | "cmd"))) => Some(format!("its shell is {shell}")),
+            (kind, _) if !self.is_ssh() && kind != "local" => Some(format!("it is reached by {kind}, not by SSH")),
+            _ => None,
+        }
     }
 
     /// How long Ansible gives it to connect, or baobab's default for Ansible if that is longer.
@@ -122,19 +140,30 @@ impl<'a> Ssh<'a> {
     /// `pins` stands in for the host's own file and the user's.
     fn options(&self, host: Option<&str>, pins: Option<&Path>) -> Vec<String> {
         let own = quoted(self.env, &pins.map_or_else(|| pin_file(self.env, host.unwrap_or(".others")), Into::into));
+        self.pinning(host, &own, pins.is_some()).into_iter().flat_map(|option| ["-o".into(), option]).collect()
+    }
+
+    /// The options that hold a host to the keys in `file`, and unless that stands `alone`, in the user's.
+    fn pinning(&self, host: Option<&str>, file: &str, alone: bool) -> Vec<String> {
         let mut options =
             vec!["StrictHostKeyChecking=accept-new".into(), "UpdateHostKeys=no".into(), "CheckHostIP=no".into()];
         let alias = host.filter(|host| self.ours.contains(*host));
         options.extend(alias.map(|host| format!("HostKeyAlias={host}")));
-        match alias.is_some() || pins.is_some() {
-            true => options.extend([format!("UserKnownHostsFile={own}"), "GlobalKnownHostsFile=/dev/null".into()]),
-            false => options.push(format!("UserKnownHostsFile={own} ~/.ssh/known_hosts")),
+        match alias.is_some() || alone {
+            true => options.extend([format!("UserKnownHostsFile={file}"), "GlobalKnownHostsFile=/dev/null".into()]),
+            false => options.push(format!("UserKnownHostsFile={file} ~/.ssh/known_hosts")),
         }
         options.push("NoHostAuthenticationForLocalhost=no".into());
         if host.is_some_and(|host| self.named_key_only.borrow().contains(host)) {
             options.push("IdentitiesOnly=yes".into());
         }
-        options.into_iter().flat_map(|option| ["-o".into(), option]).collect()
+        options
+    }
+
+    /// ssh offers an agent's keys before a file's, and sshd counts each as a failure. Gives whether another try
+    /// will differ.
+    fn keep_to_named_key(&self, host: &str, connection: &Connection) -> bool {
+        connection.private_key_file.is_some() && self.named_key_only.borrow_mut().insert(host.into())
     }
 
     /// It holds the sockets, and its path is short and plain.
@@ -185,13 +214,9 @@ impl<'a> Ssh<'a> {
             .args(["-S", &socket, "--", connection.host.as_deref().unwrap_or(host)]))
     }
 
-    /// A shell, or a command. One word is a line for the remote shell; several arrive as they are.
+    /// A shell, or a command.
     pub async fn attach(&self, host: &str, connection: &Connection, words: &[String]) -> Result<i32> {
-        let line = match words {
-            [] => None,
-            [line] => Some(line.clone()),
-            _ => Some(shlex::try_join(words.iter().map(String::as_str)).expect("arguments hold no NUL")),
-        };
+        let line = (!words.is_empty()).then(|| script_of(words));
         let cmd = || match connection.kind.as_str() {
             _ if connection.is_ssh() => Ok(self.cmd(host, connection, Manner::default())?.args(&line)),
             "local" => Ok(Cmd::new("sh").args(line.iter().flat_map(|line| ["-c", line]))),

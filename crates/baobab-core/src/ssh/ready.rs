@@ -4,7 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Connection, Manner, Ssh};
-use crate::error::Result;
+use crate::error::{Result, problem};
+use crate::event::Problem;
 use crate::process::{Captured, Cmd};
 
 /// cloud-init holds the dpkg lock while it runs. Its exit code says little, since warnings give 2, and
@@ -12,9 +13,9 @@ use crate::process::{Captured, Cmd};
 const READY: &str = "if [ ! -e /run/cloud-init/result.json ] && command -v cloud-init >/dev/null; \
                      then cloud-init status 2>/dev/null; fi";
 const RAN: &str = "baobab-ran";
-const TOO_MANY: &str = "Too many authentication failures";
+pub(super) const TOO_MANY: &str = "Too many authentication failures";
 /// The code of a child that ran past its limit.
-const KILLED: i32 = 137;
+pub(super) const KILLED: i32 = 137;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Obstacle {
@@ -51,7 +52,7 @@ impl fmt::Display for Obstacle {
 }
 
 impl Obstacle {
-    fn from_words(stderr: &str) -> Self {
+    pub(super) fn from_words(stderr: &str) -> Self {
         let has = |texts: &[&str]| texts.iter().any(|text| stderr.contains(text));
         match stderr.lines().rfind(|line| !line.trim().is_empty()) {
             _ if has(&["IDENTIFICATION HAS CHANGED"]) => Self::KeyChanged,
@@ -68,7 +69,16 @@ impl Obstacle {
         }
     }
 
-    pub fn hint(&self, env: &str, host: &str) -> String {
+    /// Time will not mend it, and sshd may punish further tries.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::KeyChanged | Self::KeyRefused | Self::TooManyKeys)
+    }
+
+    pub fn problem(&self, env: &str, host: &str) -> Problem {
+        problem(format!("{host} was not reached: {self}")).hint(self.hint(env, host))
+    }
+
+    fn hint(&self, env: &str, host: &str) -> String {
         match self {
             Self::NoRoute | Self::NoAnswer => "check that it runs, its address, and the firewall on the way".into(),
             Self::Slow => "check that it runs, the way to it, and Ansible's timeout".into(),
@@ -124,11 +134,7 @@ impl Ssh<'_> {
         hurry: Option<Duration>,
     ) -> Result<Probe> {
         let mut ran = self.attempt(host, connection, script, hurry).await?;
-        // ssh offers an agent's keys before a file's, and sshd counts each as a failure.
-        if ran.stderr.contains(TOO_MANY)
-            && connection.private_key_file.is_some()
-            && self.named_key_only.borrow_mut().insert(host.into())
-        {
+        if ran.stderr.contains(TOO_MANY) && self.keep_to_named_key(host, connection) {
             ran = self.attempt(host, connection, script, hurry).await?;
         }
         Ok(match ran.stdout.rsplit_once(RAN) {

@@ -11,7 +11,7 @@ use crate::error::{Error, Result, gather, problem};
 use crate::event::Action;
 use crate::machine::proxmox;
 use crate::names::{self, count};
-use crate::plan::{Apply, Permit};
+use crate::plan::{Apply, Permit, Resource};
 use crate::reporter::Step;
 use crate::session::Session;
 use crate::store::journal::{HalfMade, Journal};
@@ -30,7 +30,7 @@ pub async fn all(stacks: &mut Stacks<'_>, mut left: Vec<Permit<'_, Apply>>) -> R
         let ready = left.iter().filter(|apply| !left.iter().any(|other| holds_up(other, apply)));
         let ready: BTreeSet<String> = ready.map(|apply| apply.stack.clone()).collect();
         let (wave, later): (Vec<_>, _) = left.into_iter().partition(|apply| ready.contains(&apply.stack));
-        let states = gather(join_all(wave.iter().map(|permit| one(stacks, permit))).await)?;
+        let states = gather(join_all(wave.iter().map(|permit| one(stacks, permit, None))).await)?;
         for (permit, state) in wave.iter().zip(states) {
             let run = stacks.run_mut(&permit.stack);
             run.saw(state);
@@ -46,13 +46,38 @@ pub async fn all(stacks: &mut Stacks<'_>, mut left: Vec<Permit<'_, Apply>>) -> R
     Ok(())
 }
 
+/// One host's part of an apply.
+#[derive(Clone, Copy)]
+pub struct Turn<'a> {
+    pub host: &'a str,
+    /// Hosts that must not go down with it.
+    pub spared: &'a [String],
+}
+
+pub async fn turn(stacks: &Stacks<'_>, consented: &Permit<'_, Apply>, turn: Turn<'_>) -> Result<()> {
+    one(stacks, consented, Some(turn)).await.map(drop)
+}
+
+/// Terraform makes no plan that keeps to some resources and leaves out one that has moved.
+fn targets_of(apply: &Apply, host: &str) -> Vec<String> {
+    let own =
+        apply.resources.iter().filter(|resource| resource.new_host() == Some(host) || resource.moved_from.is_some());
+    own.flat_map(|resource| [&resource.address].into_iter().chain(&resource.moved_from)).cloned().collect()
+}
+
 /// Gives the state that the apply leaves.
-async fn one(stacks: &Stacks<'_>, consented: &Permit<'_, Apply>) -> Result<State> {
+async fn one(stacks: &Stacks<'_>, consented: &Permit<'_, Apply>, turn: Option<Turn<'_>>) -> Result<State> {
     let (session, run) = (stacks.session, stacks.run(&consented.stack));
     let (_, inputs) = run.planned().expect("an apply comes from a plan");
     let verb = if consented.destroys { "destroy" } else { "apply" };
-    let step = session.reporter.step(session.env.step_name(verb, run.root.stack))?;
-    let mut attempt = Attempt { session, run, inputs, step: &step, mode: run.mode.clone(), number: 0 };
+    let (name, mode) = match turn {
+        Some(Turn { host, .. }) => {
+            (format!("restart {host}"), Mode { targets: targets_of(consented, host), ..Mode::default() })
+        }
+        None => (session.env.step_name(verb, run.root.stack), run.mode.clone()),
+    };
+    let step = session.reporter.step(name)?;
+    let mut attempt = Attempt { session, run, inputs, step: &step, mode, number: 0 };
     let state = run.root.state().await?;
     if run.state().is_none_or(|judged| judged.id.lineage != state.id.lineage) {
         let swapped = problem(format!("the state of {} is another than was planned on", run.root.place()));
@@ -61,16 +86,27 @@ async fn one(stacks: &Stacks<'_>, consented: &Permit<'_, Apply>) -> Result<State
     run.root.keep_copy(&state)?;
     claims::before_change(session, run, &state)?;
 
-    let mut outcome = attempt.make(consented, &state).await?;
+    let mut changes = consented.resources.len();
+    let mut outcome = if consented.turns.is_empty() {
+        attempt.make(consented, &state).await?
+    } else {
+        // A turn needs a plan of its own, and leaves the consented one stale.
+        let (fresh, has_changes) = attempt.plan(stacks).await?;
+        let permit = consented.again(&fresh, &facts::proofs(session, [(run.name(), &state)])).map_err(|beyond| {
+            let grown = problem(format!("the plan has grown since consent: {}", names::list(beyond)));
+            grown.hint("run this again").refusal()
+        })?;
+        turn.map(|turn| turn.check(&fresh)).transpose()?;
+        changes = fresh.resources.len();
+        if has_changes { attempt.make(&permit, &state).await? } else { Outcome::Applied(state) }
+    };
     let state = loop {
         let (mut error, state) = match outcome {
             Outcome::Applied(state) => break state,
             Outcome::MayPass(error, state) => (error, state),
         };
         attempt.pause_after(&error).await?;
-        let mut changes = run.root.plan(&attempt.mode, inputs).await?;
-        stacks.rolls.name_again(run.name(), &mut changes);
-        let fresh = steps::apply_of(stacks, run, &changes)?;
+        let (fresh, _) = attempt.plan(stacks).await?;
         outcome = match consented.again(&fresh, &facts::proofs(session, [(run.name(), &state)])) {
             Ok(permit) => attempt.make(&permit, &state).await?,
             Err(beyond) => {
@@ -80,11 +116,26 @@ async fn one(stacks: &Stacks<'_>, consented: &Permit<'_, Apply>) -> Result<State
             }
         };
     };
-    if run.mode.targets.is_empty() {
+    if attempt.mode.targets.is_empty() {
         session.record(|journal| journal.outdated_outputs.remove(run.name()))?;
     }
-    step.done(count(consented.resources.len(), "change"));
+    step.done(count(changes, "change"));
     Ok(state)
+}
+
+impl Turn<'_> {
+    /// Terraform adds to a host's plan whatever the host depends on.
+    fn check(&self, fresh: &Apply) -> Result<()> {
+        let down = fresh.resources.iter().filter(|resource| resource.goes() || resource.effects.goes_down);
+        let others: Vec<&str> =
+            down.filter_map(Resource::old_host).filter(|host| self.spared.iter().any(|other| other == host)).collect();
+        if others.is_empty() {
+            return Ok(());
+        }
+        let tied = problem(format!("{} can't restart without {}", self.host, names::list(others)));
+        let tied = tied.at("Terraform changes them together, since one depends on the other or has moved");
+        Err(tied.hint("make the change for one host at a time, or pass --allow-outage").refusal())
+    }
 }
 
 struct Attempt<'a> {
@@ -104,6 +155,13 @@ enum Outcome {
 }
 
 impl Attempt<'_> {
+    /// Plans afresh, and says whether that changes anything.
+    async fn plan(&self, stacks: &Stacks<'_>) -> Result<(Apply, bool)> {
+        let mut changes = self.run.root.plan(&self.mode, self.inputs).await?;
+        stacks.rolls.name_again(self.run.name(), &mut changes);
+        Ok((steps::apply_of(stacks, self.run, &changes)?, changes.has_changes()))
+    }
+
     async fn make(&mut self, permit: &Permit<'_, Apply>, before: &State) -> Result<Outcome> {
         let (session, run) = (self.session, self.run);
         write_intents(session, permit, before)?;

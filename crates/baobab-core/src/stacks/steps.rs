@@ -26,6 +26,7 @@ pub fn apply_of(stacks: &Stacks<'_>, run: &StackRun<'_>, changes: &Changes) -> R
         resources: changes.changed().cloned().collect(),
         outputs: changes.output_changes.clone(),
         intents: of_machines.chain(hosts_without_machines(run, changes)).collect(),
+        turns: Vec::new(),
     })
 }
 

@@ -27,6 +27,16 @@ pub struct Journal {
     /// Stacks whose outputs may lack a host, since the apply that restored it kept to that host.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub outdated_outputs: BTreeSet<String>,
+    /// By host: each `patch` after which the host has not been seen healthy.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub patches: BTreeMap<String, Patching>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Patching {
+    /// The one from before it.
+    pub snapshot: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -204,6 +214,7 @@ impl Journal {
     }
 
     pub fn machine_made(&mut self, name: &str) {
+        self.patches.remove(name);
         *self.host(name) = HostRecord {
             made: true,
             needs_bootstrap: true,
@@ -217,6 +228,7 @@ impl Journal {
     /// It has the keys that it had when it was backed up, and was bootstrapped by then, unless it `keeps_system`.
     /// Gives its name, since its key is void.
     pub fn machine_restored(&mut self, name: &str, keeps_system: bool) -> Vec<String> {
+        self.patches.remove(name);
         let record = self.host(name);
         let (made, needs_bootstrap) = (record.made, record.needs_bootstrap && keeps_system);
         *record = HostRecord { made, needs_bootstrap, booting: true, key: KeyTrust::Open, ..HostRecord::default() };
@@ -240,6 +252,7 @@ impl Journal {
         old.restores.append(&mut self.restores);
         old.renewals.append(&mut self.renewals);
         old.outdated_outputs.append(&mut self.outdated_outputs);
+        old.patches.append(&mut self.patches);
         old.touched.append(&mut self.touched);
         old.owes_after_apply |= self.owes_after_apply;
         *self = Self { last_good: self.last_good.take(), ..old };
@@ -247,6 +260,7 @@ impl Journal {
 
     pub fn machine_gone(&mut self, name: &str) {
         self.hosts.remove(name);
+        self.patches.remove(name);
         self.touched.insert(name.into());
     }
 }

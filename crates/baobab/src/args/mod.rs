@@ -10,9 +10,11 @@ macro_rules! examples {
     ($($line:literal),+ $(,)?) => { concat!("Examples:", $("\n  ", $line),+) };
 }
 
+mod chores;
 mod data;
 mod nested;
 
+pub use chores::{AllowOutage, Exec, Logs, Patch};
 pub use data::{Backup, Bundle, SkipBackup};
 pub use nested::{Environments, Snapshot, States};
 
@@ -47,7 +49,7 @@ pub enum Verb {
     /// Bring an environment up: VMs, inventory, DNS and playbooks
     ///
     /// Shows one plan, gets consent, applies exactly that plan, waits for the hosts, runs the playbooks and
-    /// checks DNS. After a failure or an interruption, the same command finishes the job.
+    /// checks DNS and health. After a failure or an interruption, the same command finishes the job.
     #[command(after_help = examples!(
         "baobab up staging",
         "baobab up staging --yes --changed       # playbooks only where needed",
@@ -67,6 +69,8 @@ pub enum Verb {
         snapshot: bool,
         #[command(flatten)]
         skip: SkipBackup,
+        #[command(flatten)]
+        outage: AllowOutage,
         #[command(flatten)]
         scope: Scope,
     },
@@ -94,6 +98,8 @@ pub enum Verb {
         format: Format,
         #[command(flatten)]
         skip: SkipBackup,
+        #[command(flatten)]
+        outage: AllowOutage,
         #[command(flatten)]
         scope: Scope,
     },
@@ -156,7 +162,7 @@ pub enum Verb {
         /// Show what the playbook would change, and change nothing
         #[arg(long)]
         check: bool,
-        /// Run only on hosts whose playbooks or variables changed since their last good run
+        /// Run only on hosts whose playbooks or variables changed, or that fail a health check
         #[arg(long)]
         changed: bool,
         #[command(flatten)]
@@ -200,6 +206,40 @@ pub enum Verb {
         #[arg(last = true)]
         command: Vec<String>,
     },
+    /// Run one command on many hosts at once
+    ///
+    /// Shows each host's exit code and output together, and exits with 1 unless the command succeeded on all.
+    #[command(after_help = examples!(
+        "baobab exec staging -- uptime",
+        "baobab exec staging web --sudo -- systemctl reload nginx",
+        "baobab exec staging -- 'df -h | grep /srv'",
+    ))]
+    Exec(Exec),
+    /// Show a host's journal
+    #[command(after_help = examples!(
+        "baobab logs staging app1",
+        "baobab logs staging dns1 named --follow",
+        "baobab logs staging app1 nginx --since -2h",
+    ))]
+    Logs(Logs),
+    /// Print an OpenSSH configuration, for plain ssh, scp, rsync and editors
+    ///
+    /// Each host is called HOST.ENV, and also HOST where no other has that name.
+    #[command(after_help = examples!(
+        "baobab ssh-config > ~/.ssh/baobab   # then Include it in ~/.ssh/config",
+        "baobab ssh-config staging",
+    ))]
+    SshConfig(AnyEnv),
+    /// Upgrade the hosts' packages one host at a time, and reboot where needed
+    ///
+    /// Shows what each host would get, and asks. Stops at the first host that doesn't come back healthy. After
+    /// a failure or an interruption, the same command carries on.
+    #[command(after_help = examples!(
+        "baobab patch staging --check   # only show what each host would get",
+        "baobab patch staging",
+        "baobab patch production --snapshot --limit web",
+    ))]
+    Patch(Patch),
     /// Accept a host's new SSH key
     #[command(after_help = examples!("baobab trust staging app1"))]
     Trust {
@@ -220,8 +260,8 @@ pub enum Verb {
     Status(AnyEnv),
     /// Say whether reality matches the repository
     ///
-    /// Looks at Terraform's plan, Ansible in check mode, the records that DNS serves and the platform's
-    /// guests, and changes nothing. Exits with 0 when clean, 2 on drift, and 1 when it could not tell.
+    /// Looks at Terraform's plan, Ansible in check mode, the records that DNS serves, the health checks and the
+    /// platform's guests, and changes nothing. Exits with 0 when clean, 2 on drift, and 1 when it could not tell.
     #[command(after_help = examples!("baobab drift production"))]
     Drift(Env),
     /// List past runs, or show one with its logs
@@ -253,6 +293,8 @@ pub enum Verb {
         consent: Consent,
         #[command(flatten)]
         skip: SkipBackup,
+        #[command(flatten)]
+        outage: AllowOutage,
     },
     /// Create, list and delete backups
     ///
@@ -423,7 +465,7 @@ pub struct Scope {
     /// Run playbooks only on the hosts that match this Ansible pattern
     #[arg(long, value_name = "PATTERN", add = hosts())]
     pub limit: Option<String>,
-    /// Run playbooks only on hosts whose playbooks or variables changed since their last good run
+    /// Run playbooks only on hosts whose playbooks or variables changed, or that fail a health check
     #[arg(long)]
     pub changed: bool,
     /// Bootstrap this host although it is not new; may be repeated

@@ -31,6 +31,7 @@ fn page(plan: &Plan) -> String {
         let flag = code(&format!("--allow-destroy {}", typed(&loss.name)));
         parts.push(format!("> **{}.** This needs {flag}.\n", escape(&loss.what)));
     }
+    parts.extend(plan.outages.iter().map(|outage| format!("> **Outage.** {}.\n", escape(&outage.what))));
     for (title, changes) in plan::sections(plan).into_iter().filter(|(_, changes)| !changes.is_empty()) {
         let rows: String = changes.iter().map(row).collect();
         parts.push(format!("#### {title}\n\n| action | name | details |\n|---|---|---|\n{rows}"));

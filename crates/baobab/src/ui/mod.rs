@@ -2,6 +2,7 @@
 //!
 //! Progress is [`live`] on a terminal and [`plain`] elsewhere. Results are text, [`markdown`] or [`json`].
 
+mod chores;
 mod json;
 mod live;
 mod markdown;
@@ -49,6 +50,8 @@ pub struct Ui {
     live: bool,
     /// The names given with `--allow-destroy`.
     allowed: Vec<String>,
+    /// Ctrl-C is how it is meant to end.
+    follows: bool,
     asking: Arc<AtomicBool>,
     /// Whether the last thing shown was a finding, which needs no blank line before the next.
     in_findings: Cell<bool>,
@@ -59,15 +62,30 @@ impl Ui {
         let ending = Ending::of(command, options);
         // Ansible's own questions, such as those of --step, would be drawn over.
         let child_asks = matches!(command, Command::Deploy { args, .. } if args.iter().any(|arg| arg == "--step"));
-        let live = view.form != Form::Json && ending != Ending::Child && !child_asks && !view.debug && screen.go_live();
+        let streams = matches!(command, Command::Exec { .. } | Command::Logs { .. });
+        let live = view.form != Form::Json
+            && ending != Ending::Child
+            && !child_asks
+            && !streams
+            && !view.debug
+            && screen.go_live();
         let (asking, in_findings) = Default::default();
-        Self { screen, view, ending, live, allowed: options.allow_destroy.clone(), asking, in_findings }
+        Self {
+            screen,
+            view,
+            ending,
+            live,
+            allowed: options.allow_destroy.clone(),
+            follows: options.follow,
+            asking,
+            in_findings,
+        }
     }
 
     /// What to say when a signal comes. A child that has the terminal speaks for itself.
     pub fn on_interrupt(&self) -> impl Fn() + Clone + Send + 'static {
         let (screen, asking, told) = (self.screen.clone(), self.asking.clone(), Arc::new(AtomicBool::new(false)));
-        let silent = self.ending == Ending::Child || self.view.form == Form::Json;
+        let silent = self.ending == Ending::Child || self.follows || self.view.form == Form::Json;
         move || {
             if !silent && !asking.load(Ordering::SeqCst) {
                 screen.say(Stream::Err, &message::stopping(told.swap(true, Ordering::SeqCst)));
@@ -96,6 +114,14 @@ impl Ui {
             }
             Event::Table { name, columns, rows, .. } => table::render(name, columns, rows, width),
             Event::Text { text, .. } => text::document(text),
+            Event::Ran(ran) => {
+                self.screen.paragraph(Stream::Out, &chores::ran_header(ran));
+                for (stream, printed) in [(Stream::Out, &ran.stdout), (Stream::Err, &ran.stderr)] {
+                    let end = if printed.is_empty() || printed.ends_with('\n') { "" } else { "\n" };
+                    self.screen.raw(stream, &(text::without_controls(printed) + end));
+                }
+                return;
+            }
             Event::Summary(summary) => self.ending.render(summary, width),
             _ => return,
         };
@@ -123,7 +149,10 @@ impl Operator for Ui {
             Event::Output { tool, stderr, text, .. } if tool == "tf" => {
                 self.screen.raw(if *stderr { Stream::Err } else { Stream::Out }, text);
             }
-            Event::Output { .. } if !self.view.verbose => {}
+            Event::Output { tool, stderr, text, .. } if tool == "logs" && self.view.form != Form::Json => {
+                self.screen.raw(if *stderr { Stream::Err } else { Stream::Out }, &text::without_controls(text));
+            }
+            Event::Output { tool, .. } if !self.view.verbose && tool != "logs" => {}
             _ if self.view.form == Form::Json => {
                 let stream = if self.ending == Ending::Child { Stream::Err } else { Stream::Out };
                 self.screen.raw(stream, &json::line(event));

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use baobab_core::event::{Action, Backup, Change, Loss, Plan, Playbook};
 use console::Style;
 
-use super::message;
 use super::text::{self, BOLD, CYAN, DIM, GREEN, PLAIN, RED, YELLOW, clean, hang, hang_styled, pad, paint, typed};
+use super::{chores, message};
 
 const MARGIN: usize = 13;
 const GAP: &str = "   ";
@@ -51,13 +51,17 @@ pub fn playbook_line(playbook: &Playbook) -> String {
 pub fn render(plan: &Plan, allowed: &[String], width: usize) -> String {
     let mut page = format!("{}\n\n", paint(BOLD, &format!("Plan for {}", clean(&plan.env))));
     let room = width.saturating_sub(MARGIN);
-    if !plan.has_changes() {
+    if let Some(patches) = &plan.patches {
+        page += &titled("Packages", &chores::patch_lines(patches, room));
+    } else if !plan.has_changes() {
         page += &hang("  ", "No change to VMs, inventory or DNS.", width);
     }
     for (title, changes) in sections(plan) {
         page += &titled(title, &change_lines(changes, room));
     }
     page += &titled("Backups", &backup_lines(&plan.backups, room));
+    let outages = plan.outages.iter().map(|outage| hang_styled("", YELLOW, &outage.what, room));
+    page += &titled("Outage", &outages.collect::<String>());
     let playbooks = plan.playbooks.iter().map(|playbook| {
         hang_styled("", if playbook.hosts.is_empty() { DIM } else { PLAIN }, &playbook_line(playbook), room)
     });

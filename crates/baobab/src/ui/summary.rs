@@ -32,6 +32,8 @@ impl Ending {
             Upgrade | BundleRestore { .. } if options.check => Self::Look,
             Tf { .. } | Ssh { .. } => Self::Child,
             Adopt { .. } | Graph { .. } | Schema | Runs { .. } => Self::Document,
+            Exec { .. } | Logs { .. } | SshConfig { .. } => Self::Document,
+            Patch { .. } if options.check => Self::Plan,
             Plan { .. } => Self::Plan,
             Drift { .. } | Validate { .. } | Doctor { .. } | Status { .. } => Self::Look,
             SnapshotList { .. } | BackupList { .. } | StateList | EnvList | EnvDiff { .. } => Self::Look,

@@ -39,6 +39,16 @@ pub fn lines(text: &str) -> impl Iterator<Item = String> {
     text.lines().map(|line| if line.contains('\x1b') { clean(&strip_ansi_codes(line)) } else { clean(line) })
 }
 
+/// What a host printed, with its own lines and tabs, but nothing else that acts on a terminal.
+pub fn without_controls(text: &str) -> String {
+    let text = strip_ansi_codes(text).replace("\r\n", "\n");
+    let piece = |piece: &str| match piece.strip_suffix(['\n', '\t']) {
+        Some(words) => clean(words) + &piece[words.len()..],
+        None => clean(piece),
+    };
+    text.split_inclusive(['\n', '\t']).map(piece).collect()
+}
+
 pub fn document(text: &str) -> String {
     lines(text).map(|line| line + "\n").collect()
 }

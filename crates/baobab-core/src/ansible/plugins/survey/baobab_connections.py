@@ -17,6 +17,9 @@ OPTIONS = (
     "ssh_extra_args", "ssh_executable", "control_path", "timeout",
 )  # fmt: skip
 PASSWORDS = ("ansible_password", "ansible_ssh_pass", "ansible_ssh_password")
+SUDO_PASSWORDS = (
+    "ansible_become_password", "ansible_become_pass", "ansible_sudo_pass", "ansible_sudo_password",
+)  # fmt: skip
 PLAYS_OWN = ("vars", "vars_files", "remote_user", "port", "connection")
 
 
@@ -55,8 +58,14 @@ class Connections:
             "kind": str(resolve(variables, kind)).rsplit(".", 1)[-1],
             "password": self.reading.question["password"]
             or any(name in variables for name in PASSWORDS),
+            "sudo_password": any(name in variables for name in SUDO_PASSWORDS),
             "shell": resolve(variables, variables.get("ansible_shell_type")),
         }
+        if self.reading.question["logins"]:
+            found["login"] = {
+                "ssh": self.password(variables, PASSWORDS),
+                "sudo": self.password(variables, SUDO_PASSWORDS),
+            }
         for option, names in self.variables.items():
             keyword = play and option in ("port", "remote_user") and getattr(play, option)
             # Of an option's several variables, the last that is set wins.
@@ -67,6 +76,14 @@ class Connections:
         if found["private_key_file"]:
             found["private_key_file"] = os.path.expanduser(found["private_key_file"])
         return found
+
+    def password(self, variables: Any, names: tuple[str, ...]) -> str | None:
+        """None also for one that stays shut, since the host may well do without it."""
+        given = [variables[name] for name in names if variables.get(name) is not None]
+        try:
+            return str(self.reading.resolve(variables, given[-1])) if given else None
+        except Exception:
+            return None
 
     def has_say(self, play: Any, variables: Any) -> bool:
         """Whether a play's own variables, or its roles', may bear on the connection."""
@@ -80,7 +97,7 @@ class Connections:
         templates = [str(plain(variables.get(name))) for name in self.names]
         used = {word for text in templates if "{" in text for word in re.findall(r"\w+", text)}
         leads_on = any("{" in str(plain(variables.get(word))) for word in used - {"hostvars"})
-        return leads_on or not self.by_roles[id(play)].isdisjoint([*self.names, *PASSWORDS, *used])
+        return leads_on or not self.by_roles[id(play)].isdisjoint([*self.names, *PASSWORDS, *SUDO_PASSWORDS, *used])
 
     def of(self, variables: Any, play: Any, in_play: Callable[[Any], Any]) -> dict[str, Any]:
         """A play's variables are costly, so `in_play` is only asked for where they may matter."""

@@ -240,6 +240,15 @@ class Survey:
         )
         return answer
 
+    def matched(self) -> dict[str, list[str]]:
+        found = {}
+        for pattern in self.question["patterns"]:
+            try:
+                found[pattern] = [host.get_name() for host in self.inventory.get_hosts(pattern)]
+            except Exception as error:
+                self.reading.problem(f"the pattern {pattern} of the health settings", error)
+        return found
+
     def limit(self) -> dict[str, Any]:
         if not self.question["limit"]:
             return {}
@@ -287,6 +296,7 @@ class Survey:
             "partial": self.inventory.partial,
             "by_hand": self.inventory.by_hand,
             "playbooks": playbooks,
+            "matched": self.matched(),
             "read": sorted(reading.files),
             "vaults": sorted(reading.vaults),
             "unchecked": sorted(reading.unchecked),
