@@ -2,6 +2,10 @@
 argument_specs:
   main:
     short_description: Key-only SSH, sudo, a firewall, security upgrades and the lab's resolvers
+    description:
+      - >-
+        Every list named baseline_add_ports_NAME, baseline_add_trusted_interfaces_NAME or
+        baseline_add_authorized_keys_NAME is added to the option of its kind.
     options:
       baseline_user:
         description: The account whose keys and sudo rule are managed. By default, the one that Ansible logs in as.
@@ -35,6 +39,11 @@ argument_specs:
         description: Interfaces from which every port is open, such as docker0. A name may end in *.
         type: list
         elements: str
+      baseline_replaces:
+        description: >-
+          By the name of a list, the groups or hosts whose value of it may be overridden. Any other
+          override that loses a port, an interface or a key fails the host.
+        type: dict
       baseline_unattended_upgrades:
         description: Whether security upgrades are installed daily.
         type: bool

@@ -1,6 +1,8 @@
 ---
 - name: Log in afresh
-  ansible.builtin.ping:
+  ansible.builtin.raw: "true"
+  become: false
+  changed_when: false
   vars:
     ansible_control_path: none
     # Mitogen has no control path, but opens a new connection when any setting differs.

@@ -1,26 +1,7 @@
 ---
 - name: Check the settings
-  ansible.builtin.fail:
-    msg: "{{ baseline_problems | join(' ') }}"
-  when: baseline_problems | length > 0
-  vars:
-    baseline_problems: "{{ baseline_checks | selectattr('failed') | map(attribute='msg') }}"
-    baseline_checks:
-      - failed: "{{ 'root' in [baseline_user, ansible_user | default('')] }}"
-        msg: This role turns off root's login, which Ansible is using. Log in as an account with sudo.
-      - failed: "{{ baseline_keys | length == 0 }}"
-        msg: No key would be left to log in with. Set baobab_ssh_public_key or baseline_authorized_keys.
-      - failed: "{{ baseline_bad_ports | length > 0 }}"
-        msg: >-
-          Not a port: {{ baseline_bad_ports | join(', ') }}.
-          Write {port: 53, proto: udp, from: [10.0.0.0/24]}; proto and from are optional.
-      # The argument spec lets a lone word pass for a list, but leaves it a word.
-      - failed: "{{ baseline_trusted_interfaces is string or baseline_resolver_zones is string }}"
-        msg: baseline_trusted_interfaces and baseline_resolver_zones are lists. Write [NAME].
-      - failed: "{{ baseline_bad_interfaces | length > 0 }}"
-        msg: >-
-          Not an interface: {{ baseline_bad_interfaces | join(', ') }}.
-          Write a name such as docker0, or the start of one, such as br-*.
+  baseline_settings:
+  register: baseline_totals
 
 # One call in place of gathering facts and asking four modules.
 - name: Look at the host

@@ -1,9 +1,6 @@
 ---
 baseline_packages: [nftables, sudo, unattended-upgrades]
 baseline_host: "{{ baseline_probe.stdout | from_json }}"
-baseline_keys: "{{ ([baobab_ssh_public_key | default('')] + baseline_authorized_keys) | map('trim') | select | unique }}"
-baseline_open_ports: >-
-  {{ group_names | select('in', baseline_group_ports) | map('extract', baseline_group_ports) | flatten + baseline_ports }}
 
 # A check run installs nothing, so it can't look at a service that isn't there yet.
 baseline_firewall_exists: "{{ baseline_host.firewall != 'absent' or not ansible_check_mode }}"
@@ -53,18 +50,3 @@ baseline_resolv_conf: |
   nameserver {{ server }}
   {% endfor %}
   options timeout:2
-
-# These go into the firewall's rules as they are, so each must be no more than it claims to be.
-baseline_bad_ports: >-
-  {%- set bad = [] -%}
-  {%- for entry in baseline_open_ports
-        if entry is not mapping
-        or entry.keys() | difference(['port', 'proto', 'from'])
-        or entry.port | default('') | string is not match('[0-9]+(-[0-9]+)?$')
-        or entry.proto | default('tcp') not in ['tcp', 'udp']
-        or entry['from'] | default([]) is string
-        or entry['from'] | default([]) | reject('match', '[0-9a-fA-F.:]+(/[0-9]+)?$') | list -%}
-  {%- set _ = bad.append(entry | to_json) -%}
-  {%- endfor -%}
-  {{ bad }}
-baseline_bad_interfaces: "{{ baseline_trusted_interfaces | reject('match', '[A-Za-z0-9_.-]+[*]?$') | list }}"
