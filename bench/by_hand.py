@@ -19,6 +19,7 @@ class ByHand:
     def __init__(self, lab: Path, tuned: bool) -> None:
         self.lab, self.home = lab, lab.parent / ("tuned" if tuned else "plain")
         self.key = lab / "environments/sandbox/ssh_key"
+        self.vms: dict[str, Any] = {}
         self.ssh_options = [
             f"-oUserKnownHostsFile={self.home}/known_hosts",
             "-oStrictHostKeyChecking=accept-new",
@@ -56,19 +57,32 @@ class ByHand:
         (self.home / "ansible.cfg").touch()
         (self.home / "inventory/group_vars/all.json").write_text(json.dumps(shared))
 
-    def up(self) -> None:
+    def up(self, *playbooks: str) -> None:
         self.terraform("init", "-input=false")
         self.terraform("plan", "-input=false", f"-out={self.home}/plan")
         self.terraform("apply", f"{self.home}/plan")
-        vms = json.loads(self.terraform("output", "-json", "vms"))
-        self.write_inventory(vms)
-        with ThreadPoolExecutor(len(vms)) as pool:
-            list(pool.map(self.wait_for_ssh, vms.values()))
-        for playbook in ("bootstrap", "site"):
+        self.vms = json.loads(self.terraform("output", "-json", "vms"))
+        self.write_inventory(self.vms)
+        self.logins()
+        for playbook in playbooks:
             command = ["-i", f"{self.home}/inventory", f"playbooks/{playbook}.yml"]
             printed = run(["ansible-playbook", *command], self.lab, self.env)
-            if printed.count("failed=0") != len(vms):
+            if printed.count("failed=0") != len(self.vms):
                 raise SystemExit(f"{playbook} did not run on every host:\n{printed}")
+
+    def command(self) -> None:
+        hosts = ["-i", f"{self.home}/inventory", "baobab_hosts"]
+        run(["ansible", *hosts, "-m", "command", "-a", "true"], self.lab, self.env)
+
+    def logins(self) -> None:
+        """One bare login to each host, side by side, which is the least that any tool must do."""
+        with ThreadPoolExecutor(len(self.vms)) as pool:
+            list(pool.map(self.wait_for_ssh, self.vms.values()))
+
+    def disconnect(self) -> None:
+        """As a minute without a run does."""
+        for socket in self.home.glob("cp/*"):
+            subprocess.call(["ssh", "-qS", socket, "-O", "exit", "host"], stderr=subprocess.DEVNULL)
 
     def write_inventory(self, vms: dict[str, Any]) -> None:
         connection = {

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 
@@ -82,6 +83,12 @@ def own(arguments: Sequence[str], folder: Path) -> Own:
     whole = after.children_user + after.children_system
     whole -= before.children_user + before.children_system
     return Own(cpu, peak * 1024 / 1e6, max(whole - cpu, 0))
+
+
+def spread(values: Sequence[float], digits: int, unit: str = "") -> str:
+    """The median, and then the least and the most."""
+    least, middle, most = (f"{pick(values):.{digits}f}" for pick in (min, median, max))
+    return f"{middle}{unit} ({least} to {most})"
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:
