@@ -25,10 +25,12 @@
   hosts: baobab_hosts
   become: true
   gather_facts: false
+  # Starting Python on each host would take longer than all else here.
+  strategy: ansible.builtin.linear
   tasks:
     # cloud-init holds apt's lock while it runs, and exits 2 on mere warnings.
     - name: Wait for first boot to end
-      ansible.builtin.shell: |
+      ansible.builtin.raw: |
         if command -v cloud-init >/dev/null; then
           cloud-init status --wait >&2 || [ $? = 2 ] || exit 1
         fi

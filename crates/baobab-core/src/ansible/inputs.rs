@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use super::tree::is_never_input;
 pub use super::tree::{LOOKUP, MENTIONS, PURE_LOOKUPS, Tree};
-use super::{Survey, variable_folders};
+use super::{Play, Survey, SurveyHost, variable_folders};
 use crate::config::{Environment, ExtraVars, Stage};
 use crate::{files, store};
 
@@ -24,6 +24,9 @@ const PLUGIN_PATHS: [&str; 6] = [
     "DEFAULT_TEST_PLUGIN_PATH",
     "DEFAULT_LOOKUP_PLUGIN_PATH",
 ];
+
+/// The parts of a role that are nothing to a host which skips it. The rest, such as its defaults, is the whole play's.
+const TASKS_OWN: [&str; 3] = ["tasks", "templates", "files"];
 
 /// The inventory's sources with their variables, and the files of extra variables.
 pub fn given_files(env: &Environment) -> Vec<PathBuf> {
@@ -67,11 +70,14 @@ pub fn all_files(env: &Environment, survey: &Survey) -> Tree {
 }
 
 /// Digests by what they are of, and a reason if the host must run whatever they say.
+#[derive(Default)]
 pub struct HostInputs {
     pub digests: BTreeMap<String, String>,
     pub doubt: Option<String>,
     /// Those of [`MENTIONS`] that its files or variables have, and `delegates`.
     pub mentions: BTreeSet<&'static str>,
+    /// The folders of its roles that it is not known to read.
+    pub unscanned: Vec<PathBuf>,
 }
 
 /// Which files count for a host, and in what way.
@@ -109,15 +115,37 @@ impl Tracked {
         is_common || self.counted.iter().any(holds)
     }
 
-    /// The inputs that a run which began at `began` added by reading these files.
-    pub fn read(&self, env: &Environment, paths: &BTreeSet<PathBuf>, began: SystemTime) -> BTreeMap<String, String> {
+    /// The inputs that a run which began at `began` added by reading these files. Those in `unscanned` count too.
+    pub fn read(
+        &self,
+        env: &Environment,
+        paths: &BTreeSet<PathBuf>,
+        unscanned: &[PathBuf],
+        began: SystemTime,
+    ) -> BTreeMap<String, String> {
         let input = |path: &PathBuf| {
             let is_settled =
                 !path.is_dir() && !path.metadata().and_then(|about| about.modified()).is_ok_and(|at| at >= began);
             (format!("{READ}{}", env.lab.show(path)), if is_settled { digest_now(env, path) } else { String::new() })
         };
-        paths.iter().filter(|path| !self.covers(path)).map(input).collect()
+        let is_unscanned = |path: &Path| unscanned.iter().any(|folder| path.starts_with(folder));
+        paths.iter().filter(|path| !self.covers(path) || is_unscanned(path)).map(input).collect()
     }
+}
+
+/// The roles that the host skips in every play that has them, each with the variables that they register.
+fn skipped_roles<'s>(plays: &[&'s Play], name: &str, host: &SurveyHost) -> BTreeMap<&'s PathBuf, Vec<&'s String>> {
+    let (mut skipped, mut reached) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for play in plays.iter().filter(|play| play.hosts.contains(name)) {
+        for role in &play.roles {
+            match play.gates.get(role).filter(|gate| gate.shuts_out(host)) {
+                Some(gate) => skipped.entry(role).or_default().extend(&gate.registers),
+                None => reached.push(role),
+            }
+        }
+    }
+    skipped.retain(|role, _| !reached.contains(role));
+    skipped
 }
 
 /// A folder may be of any size, so it is not looked into, and always counts as changed.
@@ -164,6 +192,10 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
     let used: BTreeSet<&PathBuf> = roles_of.values().flatten().copied().collect();
     let roles: BTreeMap<&PathBuf, _> =
         used.into_iter().map(|role| (role, digested(Tree::scan([role.clone()])))).collect();
+    let plays: Vec<&Play> = survey.plays(&playbooks).collect();
+    let outside_tasks = |role: &PathBuf| Tree::scan_but([role.clone()], &TASKS_OWN.map(|part| role.join(part)), false);
+    let gated = plays.iter().flat_map(|play| play.gates.keys());
+    let gated: BTreeMap<&PathBuf, String> = gated.map(|role| (role, outside_tasks(role).digest(root))).collect();
     let by_anyone = survey.plays(&playbooks).flat_map(|play| play.roles.difference(&play.servers_roles));
     let by_anyone: BTreeSet<&PathBuf> = by_anyone.collect();
     let unknown = survey.plays(&playbooks).find_map(|play| match play {
@@ -185,10 +217,16 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
             ("the fleet".into(), fleet.into()),
         ]);
         digests.extend(installed.clone().map(|digest| ("the requirements".into(), digest)));
+        let skipped = host.map(|host| skipped_roles(&plays, name, host)).unwrap_or_default();
         for role in &own_roles {
+            let digest = match skipped.get(role) {
+                Some(registers) => &files::digest_of(&(&gated[role], registers)),
+                None => &roles[role].0,
+            };
             // Two roles may share a name.
-            *digests.entry(format!("the role {}", files::name_of(role))).or_default() += &roles[role].0;
+            *digests.entry(format!("the role {}", files::name_of(role))).or_default() += digest;
         }
+        let unscanned = skipped.keys().flat_map(|role| TASKS_OWN.map(|part| role.join(part))).collect();
         if trees.iter().any(|tree| tree.mentions.contains("roles")) {
             digests.insert("a role that it may include".into(), all_roles.0.clone());
             trees.push(&all_roles.1);
@@ -213,7 +251,7 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
         };
         let mentions =
             MENTIONS.iter().map(|(what, _)| *what).chain(["delegates"]).filter(|what| mentions(what)).collect();
-        (name.to_string(), HostInputs { digests, doubt, mentions })
+        (name.to_string(), HostInputs { digests, doubt, mentions, unscanned })
     };
     roles_of.into_iter().map(inputs).collect()
 }

@@ -61,7 +61,7 @@ impl Ansible<'_> {
         json!({
             "own_file": env.written_file(), "generated": env.generate,
             "playbooks": playbooks, "site_dir": site_dir, "limit": inquiry.limit,
-            "patterns": env.health_patterns(), "logins": false,
+            "patterns": env.health_patterns(), "logins": false, "dns_group": env.dns.as_ref().map(|dns| &dns.group),
             "sealed": inquiry.sealed, "password": inquiry.password, "strict": config.is_on(config::UNPARSED_FAILS),
             "accelerate": env.accelerate, "host_vars": HOST_VARS, "shared": env.vars, "shut": self.shut_files(),
             "stdout_callback": config.text(config::STDOUT_CALLBACK),
@@ -83,6 +83,11 @@ impl Ansible<'_> {
         let given = (&env.sources, format!("{:?}", env.extra_vars), inquiry.arguments, self.ssh_defaults());
         let key = (question, inquiry.inventory, standing.map(files::digest), tool, ours, given);
         store::env_dir(&env.lab, &env.name).join("surveys").join(files::digest_of(&key))
+    }
+
+    /// Whether an answer to this was ever fit to be kept, though it may be stale.
+    pub fn has_cached(&self, inquiry: Inquiry<'_>) -> bool {
+        self.cache_entry(&self.question(inquiry, &Config::find(self.env)), inquiry).exists()
     }
 
     pub async fn survey(&self, inquiry: Inquiry<'_>) -> Result<Survey> {

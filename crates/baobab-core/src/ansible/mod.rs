@@ -32,7 +32,8 @@ use crate::error::{Result, problem};
 use crate::files;
 use crate::process::{Cmd, Runner};
 
-const SURVEY_PLUGIN: [(&str, &str); 5] = [
+const SURVEY_PLUGIN: [(&str, &str); 6] = [
+    ("baobab_gates.py", include_str!("plugins/survey/baobab_gates.py")),
     ("baobab_survey.py", include_str!("plugins/survey/baobab_survey.py")),
     ("baobab_connections.py", include_str!("plugins/survey/baobab_connections.py")),
     ("baobab_plays.py", include_str!("plugins/survey/baobab_plays.py")),

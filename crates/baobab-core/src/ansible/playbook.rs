@@ -43,6 +43,8 @@ pub struct Invocation<'a> {
     pub check: bool,
     /// Facts that a cache holds of `hosts` may be of machines that are gone.
     pub flush_facts: bool,
+    /// No task has changed the hosts since their connections were opened, so a new login would be no different.
+    pub has_fresh_logins: bool,
     pub extra: &'a [String],
     pub answers: Answers,
 }
@@ -100,6 +102,7 @@ impl Ansible<'_> {
         json!({
             "hosts": hosts, "others": ssh.options_for_ansible(None), "sockets": ssh.private_folder(),
             "defaults": survey.ssh_defaults, "tripwire": TRIPWIRE, "staged": staged, "failed": run.failed,
+            "fresh": run.has_fresh_logins && self.env.accelerate,
         })
     }
 

@@ -84,6 +84,8 @@ pub struct Play {
     pub roles: BTreeSet<PathBuf>,
     /// Those of them that a `when` keeps to the DNS servers.
     pub servers_roles: BTreeSet<PathBuf>,
+    /// Those that a `when` keeps to some groups.
+    pub gates: BTreeMap<PathBuf, Gate>,
     pub dir: PathBuf,
     /// The facts that it gathers, if any.
     pub facts: Option<String>,
@@ -94,6 +96,20 @@ pub struct Play {
     pub prompts: Vec<Prompt>,
     /// It has a task that waits for someone at the keyboard.
     pub pauses: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Gate {
+    /// A host must be in one group of each.
+    needs: Vec<BTreeSet<String>>,
+    /// The variables that the role's tasks set even where they are skipped.
+    pub registers: Vec<String>,
+}
+
+impl Gate {
+    pub fn shuts_out(&self, host: &SurveyHost) -> bool {
+        self.needs.iter().any(|groups| groups.is_disjoint(&host.groups))
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -53,6 +53,8 @@ pub struct Configure<'a> {
     verified: BTreeSet<String>,
     /// Hosts on which a playbook began.
     played: BTreeSet<String>,
+    /// Those of them that a task has changed.
+    altered: BTreeSet<String>,
     /// Tasks may have been left out.
     partial: bool,
     problems: Vec<Problem>,
@@ -115,6 +117,7 @@ impl<'a> Configure<'a> {
             failed: BTreeSet::new(),
             verified: BTreeSet::new(),
             played: BTreeSet::new(),
+            altered: BTreeSet::new(),
             partial: false,
             problems: Vec::new(),
             inputs: BTreeMap::new(),
@@ -281,6 +284,7 @@ impl<'a> Configure<'a> {
             session.journal().hosts.get(host).is_some_and(|record| record.made && record.last_run.is_none())
         };
         let flush_facts = hosts.iter().any(|host| is_unconfigured(host) && !self.played.contains(host));
+        let has_fresh_logins = self.altered.is_disjoint(&allowed);
         if !self.manner.check {
             session.record(|journal| allowed.iter().for_each(|host| journal.host(host).play_began()))?;
             self.played.extend(hosts.iter().cloned());
@@ -294,6 +298,7 @@ impl<'a> Configure<'a> {
             tags: self.manner.tags,
             check: self.manner.check,
             flush_facts,
+            has_fresh_logins,
             extra: self.manner.extra,
             answers,
         };
@@ -309,6 +314,7 @@ impl<'a> Configure<'a> {
             failed.extend(&run.hosts);
         }
         let changed = &outcome.recap.changed;
+        self.altered.extend(changed.keys().cloned());
         let counts =
             [(changed.len(), if self.manner.check { "would change" } else { "changed" }), (failed.len(), "failed")];
         let counts =
@@ -332,7 +338,9 @@ impl<'a> Configure<'a> {
         let env = &self.session.env;
         let tracked = inputs::Tracked::of(env, &self.desired.survey);
         for (reader, paths) in &outcome.recap.read {
-            let read = tracked.read(env, paths, self.began);
+            // Ansible itself loads every role's tasks, which says nothing of any host.
+            let own = reader.as_ref().and_then(|host| self.inputs.get(host));
+            let read = tracked.read(env, paths, own.map_or(&[], |inputs| &inputs.unscanned), self.began);
             let hosts = reader.as_ref().map_or_else(|| outcome.statuses.keys().collect(), |host| vec![host]);
             for host in hosts {
                 self.inputs.entry(host.clone()).and_modify(|inputs| inputs.digests.extend(read.clone()));

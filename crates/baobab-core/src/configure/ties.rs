@@ -71,8 +71,7 @@ mod tests {
             ("d", &["delegates"], "b c d e"),
         ];
         for (host, mentions, brought) in table {
-            let inputs =
-                HostInputs { digests: BTreeMap::new(), doubt: None, mentions: mentions.iter().copied().collect() };
+            let inputs = HostInputs { mentions: mentions.iter().copied().collect(), ..HostInputs::default() };
             let ties = of(&plays.each_ref(), &[(host.into(), inputs)].into());
             let added: BTreeSet<String> = drawn_in(&ties, &set("a")).into_keys().collect();
             assert_eq!(added, set(brought), "{host} mentions {mentions:?}");

@@ -17,7 +17,7 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use crate::ansible::{Inquiry, Survey};
+use crate::ansible::{Ansible, Inquiry, Survey};
 use crate::config::Environment;
 use crate::dns::{self, Member, Zone, Zones};
 use crate::error::{Result, problem};
@@ -67,6 +67,24 @@ fn shared(env: &Environment, public_key: Option<&str>) -> Shared {
     }
 }
 
+fn inquiry<'a>(session: &Session<'_>, inventory: Option<&'a str>, asking: Asking<'a>) -> Inquiry<'a> {
+    let Asking { limit, playbook, arguments } = asking;
+    let password = session.secrets.passwords.logs_in_by_password(&session.env);
+    Inquiry { inventory, playbook, limit, arguments, sealed: session.secrets.sealed, password }
+}
+
+/// Renews the cached survey of the hosts as they are written. Whatever fails here fails again when it is needed.
+pub async fn read_ahead(session: &Session<'_>, ansible: &Ansible<'_>, asking: Asking<'_>) -> Result<()> {
+    let written = session.written()?;
+    let shared = shared(&session.env, written.vars.get(PUBLIC_KEY).and_then(Value::as_str));
+    let inventory = inventory::render(&written.fleet, &shared);
+    let inquiry = inquiry(session, Some(&inventory), asking);
+    if ansible.has_cached(inquiry) {
+        ansible.survey(inquiry).await?;
+    }
+    Ok(())
+}
+
 impl Desired {
     /// From the generated files alone, with no state.
     pub async fn as_written(session: &Session<'_>, asking: Asking<'_>) -> Result<Self> {
@@ -90,15 +108,7 @@ impl Desired {
             true => Some(inventory::render(&hosts.fleet, &shared)),
             false => printed.file_text(env),
         };
-        let inquiry = Inquiry {
-            inventory: inventory.as_deref(),
-            playbook: asking.playbook,
-            limit: asking.limit,
-            arguments: asking.arguments,
-            sealed: session.secrets.sealed,
-            password: session.secrets.passwords.logs_in_by_password(env),
-        };
-        let survey = session.ansible().await?.survey(inquiry).await?;
+        let survey = session.ansible().await?.survey(inquiry(session, inventory.as_deref(), asking)).await?;
         hosts.problems.extend(printed.problems(session).await?);
         // No apply can add to an inventory that is one output, whose text is known.
         hosts.partial = survey.partial || (hosts.partial && !(printed.text.is_some() && env.sources.len() == 1));

@@ -28,11 +28,13 @@ mod unmatched;
 
 use std::collections::BTreeSet;
 
+use futures_util::future::OptionFuture;
+
 pub use open::{Opening, judge_states, open};
 
 use crate::configure::Circumstances;
 use crate::configure::preview::Outlook;
-use crate::desired::{Asking, Desired, checks};
+use crate::desired::{self, Asking, Desired, checks};
 use crate::error::{Kind, Result, fail_on};
 use crate::execute::{Run, execute};
 use crate::plan::{Plan, Purpose, consent};
@@ -106,7 +108,11 @@ impl<'s> Planner<'s> {
 async fn plan_afresh(stacks: &mut Stacks<'_>, scope: &Scope) -> Result<(Desired, Power)> {
     let session = stacks.session;
     let is_judged = stacks.runs.iter().all(|run| run.state().is_some());
-    let (planned, guests) = tokio::join!(planning::plan(stacks), power::guests_early(session));
+    // `--changed` mostly follows an edit, after which Ansible must read the lab again. That need not wait for the plan.
+    let ansible = if scope.changed && session.env.generate { Some(session.ansible().await?) } else { None };
+    let reading =
+        OptionFuture::from(ansible.as_ref().map(|ansible| desired::read_ahead(session, ansible, asking(scope))));
+    let (planned, guests, _) = tokio::join!(planning::plan(stacks), power::guests_early(session), reading);
     if let Err(mut error) = planned {
         // What is wrong with the playbooks should not take another round to find.
         if error.kind == Kind::Failed

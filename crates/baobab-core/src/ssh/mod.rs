@@ -30,6 +30,7 @@ use crate::{files, store};
 /// In seconds. Under Mitogen, Ansible's own 10 must also cover Python's start, which a busy host can miss.
 pub const TIMEOUT: u64 = 30;
 pub const SSH_FAILED: i32 = 255;
+const MITOGENS_KEEPALIVE: [&str; 2] = ["-oServerAliveInterval=30", "-oServerAliveCountMax=10"];
 
 /// How Ansible would reach a host.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -210,6 +211,8 @@ impl<'a> Ssh<'a> {
             .args(own.into_iter().flatten().flat_map(|option| ["-o".into(), option]))
             .args(common?)
             .args(extra?)
+            // Mitogen's own, which count for nothing once it uses this connection.
+            .args(if is_shared && self.env.accelerate { &MITOGENS_KEEPALIVE[..] } else { &[] })
             // It beats any ControlPath, and an earlier -S.
             .args(["-S", &socket, "--", connection.host.as_deref().unwrap_or(host)]))
     }

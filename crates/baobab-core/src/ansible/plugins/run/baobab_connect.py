@@ -6,10 +6,12 @@ wherever they were set, and a delegated task gets those of the host that it conn
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
 import re
+import sys
 from typing import Any
 
 import ansible.template
@@ -43,6 +45,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__()
+        self._resets = False
         # Taken away, so that an Ansible which a task starts is left as it is.
         path = os.environ.pop("BAOBAB_CONNECT", None)
         if not path:
@@ -72,29 +75,35 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
     def _connect(self, variables: Any, name: str, play: Any) -> None:
         given = {option: self._given(variables, option) for option in ARGUMENTS}
+        pin = self._run["hosts"].get(name, self._run["others"])
+        # With no play this is for `hostvars`, which should be the same in every run.
+        socket = self._socket(variables, name, given) if play and self._may_share(play) else "none"
+        if socket != "none" and "mitogen" in str(play.strategy):
+            pin += " -o ControlMaster=no"
         variables.update(
             ansible_host_key_checking=True,
             ansible_ssh_host_key_checking=True,
-            baobab_ssh_pin=_literal(self._run["hosts"].get(name, self._run["others"])),
-            baobab_ssh_socket="none",
+            baobab_ssh_pin=_literal(pin),
+            baobab_ssh_socket=_template(socket),
             baobab_ssh_args=given["ssh_args"],
             ansible_ssh_args=_template(
                 "{{ baobab_ssh_pin }} -o ControlPath={{ baobab_ssh_socket }} {{ baobab_ssh_args }}"
             ),
         )
+        # Each task would compile a template anew.
+        if isinstance(given["ssh_args"], str) and "{" not in socket + given["ssh_args"]:
+            whole = f"{pin} -o ControlPath={socket} {given['ssh_args']}"
+            variables["ansible_ssh_args"] = _literal(whole)
         # -S beats ControlPath wherever it stands, and the last one counts.
         if "-S" in " ".join(map(str, given.values())):
             variables["baobab_ssh_extra_args"] = given["ssh_extra_args"]
             last = "{{ baobab_ssh_extra_args }} -S {{ baobab_ssh_socket }}"
             variables["ansible_ssh_extra_args"] = _template(last)
 
-        # With no play this is for `hostvars`, which should be the same in every run. Mitogen keeps
-        # its own connections, and could not reset one that goes through a master.
-        if not play or "mitogen" in str(play.strategy):
-            return
+    def _socket(self, variables: Any, name: str, given: dict[str, Any]) -> str:
         control_path = f"ControlPath={self._given(variables, 'control_path')}"
         if UNSHARED.search(" ".join([*map(str, given.values()), control_path])):
-            return
+            return "none"
         address = (
             variables.get("ansible_ssh_host") or variables.get("ansible_host") or _literal(name)
         )
@@ -106,7 +115,29 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         text = " ".join(map(str, way))
         variables["baobab_ssh_way"] = way
         socket = SOCKET if "{" in text else hashlib.sha256(text.encode()).hexdigest()[:12]
-        variables["baobab_ssh_socket"] = _template(f"{self._run['sockets']}/{socket}-%C")
+        return f"{self._run['sockets']}/{socket}-%C"
+
+    def _may_share(self, play: Any) -> bool:
+        """Mitogen opens no master, but may use the wait's, which spares a key exchange."""
+        if "mitogen" not in str(play.strategy):
+            return True
+        connection = sys.modules.get("ansible_mitogen.connection")
+        if self._run["fresh"] and not self._resets and connection:
+            self._retire_masters_on_reset(connection.Connection)
+        return self._resets
+
+    def _retire_masters_on_reset(self, connection: Any) -> None:
+        """A reset must lead to a new login. baobab closes a socket by any name."""
+        usual = connection.reset
+
+        def resetting(own: Any) -> Any:
+            for entry in os.scandir(self._run["sockets"]):
+                if not entry.is_dir() and "." not in entry.name:
+                    with contextlib.suppress(FileNotFoundError):
+                        os.rename(entry.path, f"{entry.path}.{os.getpid()}")
+            return usual(own)
+
+        connection.reset, self._resets = resetting, True
 
     def _unstage(self, variables: Any) -> None:
         """A host from a copy of the inventory has the paths that it will have in the lab."""

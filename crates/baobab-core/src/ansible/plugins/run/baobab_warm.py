@@ -14,9 +14,16 @@ from typing import Any
 from ansible import constants
 from ansible.plugins import loader
 from ansible.plugins.callback import CallbackBase
+from ansible.vars import manager
 
 C: Any = constants
 POLL = "DEFAULT_INTERNAL_POLL_INTERVAL"
+IMPORTED_BY_TASKS = (
+    "ansible.module_utils._internal._json._profiles._module_legacy_m2c",
+    "ansible.plugins.action.command",
+    "ansible_collections.ansible.builtin.plugins.filter",
+    "ansible_collections.ansible.builtin.plugins.test",
+)
 
 
 class CallbackModule(CallbackBase):  # type: ignore[misc]
@@ -30,6 +37,9 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         # Looking for results a thousand times a second takes a core's time from the workers.
         if C.config.get_config_value_and_origin(POLL)[1] == "default":
             setattr(C, POLL, 0.005)
+        # Before each task it lists the connection plugins on disk, even with no facts to clean.
+        if clean := getattr(manager, "clean_facts", None):
+            manager.clean_facts = lambda facts: clean(facts) if facts else {}
         # Mitogen keeps a core for its multiplexer, which on two leaves one for all the workers.
         if C.DEFAULT_STRATEGY.startswith("mitogen") and (os.cpu_count() or 1) < 4:
             with contextlib.suppress(ImportError, AttributeError):
@@ -48,6 +58,9 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             loader.become_loader.get("sudo", class_only=True)
             for name in ("normal", "copy"):
                 loader.action_loader.get(name, class_only=True)
+        for name in IMPORTED_BY_TASKS:
+            with contextlib.suppress(ImportError):
+                importlib.import_module(name)
 
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
         # A fork's collector would touch, and so copy, every page of the controller's.

@@ -12,10 +12,11 @@ from typing import Any
 from ansible import constants as C
 from ansible.playbook import Playbook
 from ansible.playbook.role.include import RoleInclude
+from baobab_gates import gates, servers_roles
 from baobab_reading import Reading, plain
 
-SERVES = "baobab_dns.group in group_names"
 GROWS = re.compile(r"\b(add_host|group_by|refresh_inventory)\b")
+INCLUDES = re.compile(r"\b(include|import)\w*\W?:")
 CONNECTS = re.compile(r"ansible_(host|port|user|connection|password|private_key\w*|ssh_\w+)$")
 SETS_CONNECTION = re.compile(CONNECTS.pattern.removesuffix("$") + r"\W? *:")
 
@@ -32,13 +33,6 @@ def _action(task: Any) -> str:
     """With `meta`, what it does."""
     action = str(task.action).rsplit(".", 1)[-1]
     return str(task.args.get("_raw_params")) if action == "meta" else action
-
-
-def _servers_roles(tasks: list[Any]) -> set[str]:
-    """The folders of roles whose every task is for DNS servers alone."""
-    own = [task for task in tasks if task._role and not task.implicit]
-    others = {task._role._role_path for task in own if SERVES not in task.when}
-    return {os.path.abspath(path) for path in {task._role._role_path for task in own} - others}
 
 
 def _reconnects(task: Any) -> bool:
@@ -113,7 +107,8 @@ class Plays:
             "hosts": hosts,
             "open": not pattern or may_differ or (after_growth and hosts != ["localhost"]),
             "roles": sorted(roles),
-            "servers_roles": sorted(_servers_roles(tasks)),
+            "servers_roles": servers_roles(tasks),
+            "gates": self.gates(tasks),
             "dir": play.baobab_dir,
             "facts": json.dumps(plain(play.gather_subset)) if gathers else None,
             "idle": not gathers and all(task.action in C._ACTION_META for task in tasks),
@@ -123,6 +118,14 @@ class Plays:
                 _action(task) == "pause" and not {"seconds", "minutes"} & set(task.args)
                 for task in tasks
             ),
+        }
+
+    def gates(self, tasks: list[Any]) -> dict[str, Any]:
+        """Any role may notify a handler, which must then not lead to its own role's tasks."""
+        return {
+            role: gate
+            for role, gate in gates(tasks, self.reading.question["dns_group"]).items()
+            if not self.any_line({glob.escape(role) + "/handlers/**"}, INCLUDES)
         }
 
     def prompts(self, play: Any, variables: Any) -> list[dict[str, Any]]:
