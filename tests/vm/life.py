@@ -200,6 +200,29 @@ def test_containers_reach_podmans_dns_and_the_rest_once_trusted() -> None:
         assert in_container(connect) == "reached"
 
 
+def test_a_patch_that_brings_a_kernel_reboots_it_once() -> None:
+    def offer(version: int, postinst: str) -> None:
+        functions = Path(__file__).parents[2] / "crates/baobab/tests/cli/chores/packages.sh"
+        script = f"{functions.read_text()}\noffer {version} '{postinst}'"
+        run("baobab", "exec", "staging", "--sudo", "--", script)
+
+    offer(1, "")
+    on_vm("sudo dpkg -i /srv/own/demo_1_all.deb")
+    boot = boot_id()
+    offer(2, "")
+    assert "upgraded 1 package on dns1" in baobab("patch staging --yes")
+    assert boot_id() == boot
+
+    offer(3, "touch /boot/vmlinuz-99")
+    said = baobab("patch staging --yes")
+    assert "dns is out meanwhile: dns1 is its only host" in said
+    assert "[health] dns1: ok" in said.partition("[patch dns1] done")[2]
+    assert boot_id() != boot
+    assert "dns1   up to date\n" in baobab("patch staging") + "\n"
+    assert_the_agent_answers()
+    assert on_vm("cat /srv/photos/one") == "kept"
+
+
 def test_destroy_ends_it() -> None:
     baobab("destroy staging --confirm")
     assert run("ip", "link", "show", "master", BRIDGE) == ""

@@ -43,7 +43,8 @@ detach() {
 
 # mend SECONDS: waits for whoever holds dpkg's lock, and finishes what a cut upgrade began.
 mend() {
-  detach "apt-get -q -o DPkg::Lock::Timeout=$1 check 2>&1 | tee $state/said
+  detach "apt-get -q check 2>&1 | sed -n 's/^E: Could not get lock/waiting for/p'
+    apt-get -q -o DPkg::Lock::Timeout=$1 check 2>&1 | tee $state/said
     ! grep -q '^E: .*lock' $state/said || exit 1
     dpkg --force-confdef --force-confold --configure --pending || true"
 }

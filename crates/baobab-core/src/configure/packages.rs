@@ -93,14 +93,17 @@ impl Packages<'_> {
 
     /// Until no detached script is running. An upgrade may well take the network down for a moment.
     async fn follow(&self, what: &str) -> Result<String> {
-        let mut heard = Instant::now();
+        let (mut heard, mut last) = (Instant::now(), String::new());
         loop {
             match self.call(Script::Follow).await? {
                 Ok(ran) if ran.code == SSH_FAILED && heard.elapsed() < self.patience() => {}
                 Ok(ran) => {
                     let printed = self.output(ran, what)?;
                     let Job::Running(line) = Job::parse(&printed) else { return Ok(printed) };
-                    self.say(line);
+                    if !line.is_empty() && line != last {
+                        last = line.into();
+                        self.say(line);
+                    }
                     heard = Instant::now();
                     continue;
                 }

@@ -40,6 +40,29 @@ fn taken_after(lab: &Lab, file: &str, text: &str) -> Vec<String> {
 }
 
 #[test]
+fn a_host_that_skips_a_role_is_taken_only_for_what_the_role_shares_with_its_play() {
+    let lab = converged(|lab| {
+        lab.edit(SITE, "hosts: web,", "hosts: all,").edit(
+            SITE,
+            "[web]",
+            "[{ role: web, when: \"'web' in group_names\" }]",
+        );
+    });
+    let (own, both) = (["app1: the role web changed"], ["app1, dns1: the role web changed"]);
+    for (file, text, expected) in [
+        ("tasks/main.yml", "- ping:\n", own),
+        ("templates/page.j2", "new\n", own),
+        ("tasks/main.yml", "- { ping: {}, register: seen }\n", both),
+        ("defaults/main.yml", "a: 1\n", both),
+        ("handlers/main.yml", "- { name: a, ping: {} }\n", both),
+    ] {
+        assert_eq!(taken_after(&lab, &format!("playbooks/roles/web/{file}"), text), expected, "{file}: {text}");
+    }
+    lab.edit(SITE, "in group_names", "in group_names or other | default(false)").baobab("up lab").ok();
+    assert_eq!(taken_after(&lab, WEB, "- ping:\n"), both);
+}
+
+#[test]
 fn each_kind_of_input_takes_the_hosts_that_it_reaches_with_its_reason() {
     let lab = converged(|lab| {
         lab.append(Lab::SETTINGS, "  ttl: 300\n").write("../outside.yml", "a: 1\n");

@@ -19,7 +19,7 @@ const RECORDS: &str = r#"dns:
 "#;
 
 /// Serves the zone files as they are now, as the dns role would have it do.
-fn serve(lab: &Lab, address: &str, port: u16) -> Process {
+pub fn serve(lab: &Lab, address: &str, port: u16) -> Process {
     lab.add_address(address);
     lab.sh("rm -rf ../named && cp -r environments/lab/dns ../named").ok();
     let mut conf = format!(

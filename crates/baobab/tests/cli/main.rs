@@ -8,6 +8,7 @@ mod ansible;
 mod backups;
 mod bundle;
 mod changed;
+mod chores;
 mod consent;
 mod crash;
 mod differential;

@@ -30,6 +30,7 @@ fn the_sandbox_lives_from_up_to_destroy() {
     sandbox.a_broken_host_is_rolled_back();
     sandbox.a_trusted_interface_passes_the_firewall();
     sandbox.the_labs_resolvers_get_its_zones_and_other_resolvers_every_name();
+    sandbox.a_key_that_would_lock_out_is_put_back();
     sandbox.destroy_leaves_nothing();
 }
 
@@ -133,6 +134,11 @@ impl Sandbox {
         self.lab.write("environments/sandbox/inventory/host_vars/app1.yml", "web_title: Photos\n");
         assert_eq!(ran(&self.lab.json("up sandbox --changed").ok(), "site"), ["app1"]);
         assert!(self.page().contains("Photos"));
+        self.lab.append("playbooks/roles/web/templates/index.html.j2", "Edited\n");
+        assert_eq!(ran(&self.lab.json("up sandbox --changed").ok(), "site"), ["app1"]);
+        self.lab.baobab("exec sandbox web --sudo -- systemctl stop nginx").ok();
+        assert_eq!(ran(&self.lab.json("up sandbox --changed").ok(), "site"), ["app1"]);
+        assert!(self.page().contains("Edited"));
         self.lab.append("environments/sandbox/environment.yml", "    - { name: new, type: TXT, value: here }\n");
         assert_eq!(ran(&self.lab.json("up sandbox --changed --yes").ok(), "site"), ["dns1", "dns2"]);
         self.lab.baobab("drift sandbox").ok().says("sandbox matches the repository");
@@ -173,6 +179,13 @@ impl Sandbox {
         self.on("app2", "resolvectl domain").ok().says("sandbox.lab.example ~in-addr.arpa").lacks("~.");
         self.baseline_on_app2(&format!("baseline_resolvers: [{}, 127.0.0.9]\n", self.fact("dns1", "/ip"))).ok();
         self.on("app2", "resolvectl domain").ok().says("sandbox.lab.example ~.");
+    }
+
+    fn a_key_that_would_lock_out_is_put_back(&self) {
+        let other = self.lab.sh("ssh-keygen -q -t ed25519 -N '' -f ~/other && cat ~/other.pub").ok().stdout;
+        self.baseline_on_app2(&format!("baobab_ssh_public_key: {other}")).exits(1).says("the old ones were put back");
+        self.on("app2", "true").ok();
+        self.lab.remove("environments/sandbox/inventory/host_vars/app2.yml");
     }
 
     fn destroy_leaves_nothing(&self) {

@@ -4,12 +4,12 @@ use crate::harness::{Lab, Process};
 
 const PINS: &str = ".baobab/envs/lab/known_hosts";
 
-fn keygen(lab: &Lab, kind: &str, file: &str) {
+pub fn keygen(lab: &Lab, kind: &str, file: &str) {
     lab.sh(&format!("rm -f ../{file} ../{file}.pub; ssh-keygen -q -t {kind} -N '' -f ../{file}")).ok();
 }
 
 /// Each host is reached by SSH, as the user who runs the tests.
-fn ssh_lab(hosts: &[(&str, &str)]) -> Lab {
+pub fn ssh_lab(hosts: &[(&str, &str)]) -> Lab {
     let lab = Lab::quick();
     let vm = |(name, ip): &(&str, &str)| {
         format!(r#"{name} = {{ ip = "{ip}", generation = 0, vars = {{ ansible_connection = "ssh" }} }}"#)
@@ -22,7 +22,7 @@ fn ssh_lab(hosts: &[(&str, &str)]) -> Lab {
 }
 
 /// With a new host key. `more` comes first, so it beats the settings here.
-fn sshd(lab: &Lab, ip: &str, kind: &str, more: &str) -> Process {
+pub fn sshd(lab: &Lab, ip: &str, kind: &str, more: &str) -> Process {
     keygen(lab, kind, ip);
     lab.add_address(ip);
     let (home, key) = (lab.home.display(), lab.home.with_file_name(ip));
@@ -175,6 +175,25 @@ fn a_hosts_own_connection_variables_serve_the_wait_mitogen_and_ssh() {
     assert_eq!(lab.baobab("ssh lab inner -- printf %s: 'a b' '$HOME'").ok().stdout, "a b:$HOME:");
     assert_eq!(lab.call("ssh lab inner -- 'cat; exit 7'").stdin("typed").run().exits(7).stdout, "typed");
     lab.baobab("ssh lab iner").exits(1).says("did you mean inner?");
+}
+
+#[test]
+fn mitogen_uses_the_waits_login_until_a_reset_or_a_change() {
+    let lab = ssh_lab(&[("one", "10.99.0.1")]);
+    lab.append(Lab::SETTINGS, "ansible: { accelerate: true }\n");
+    let mut server = sshd(&lab, "10.99.0.1", "ed25519", "");
+    let mut seen = 0;
+    let mut logins = |command: &str| {
+        lab.baobab(command).ok();
+        let all = server.so_far().text().matches("Accepted publickey").count();
+        all - std::mem::replace(&mut seen, all)
+    };
+    logins("up lab --yes");
+    assert_eq!(logins("up lab --bootstrap one"), 1);
+    lab.edit("playbooks/bootstrap.yml", "changed_when: false", "changed_when: true");
+    assert_eq!(logins("up lab --bootstrap one"), 2);
+    lab.append("playbooks/site.yml", "    - meta: reset_connection\n    - raw: 'true'\n");
+    assert_eq!(logins("up lab"), 2);
 }
 
 #[test]
