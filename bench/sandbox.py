@@ -121,8 +121,8 @@ class Bench:
             rows.append([case, *shown, *(spread(each, 3) for each in ratios)])
         table(rows)
         ours, bare = self.times[EXEC, "baobab"], self.times[LOGINS, "by hand"]
-        ratios = [a / b for a, b in zip(ours, bare, strict=True)]
-        shown = [spread(bare, 2, " s"), spread(ours, 2, " s"), spread(ratios, 2)]
+        to_bare = [a / b for a, b in zip(ours, bare, strict=True)]
+        shown = [spread(bare, 2, " s"), spread(ours, 2, " s"), spread(to_bare, 2)]
         table([[LOGINS, "`exec` of `true`", "ratio"], shown])
 
 

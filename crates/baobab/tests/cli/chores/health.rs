@@ -81,6 +81,14 @@ fn what_can_not_be_asked_is_said_and_is_no_pass() {
 }
 
 #[test]
+fn an_empty_list_drops_the_labs_checks() {
+    let lab = with_health("  web: []\n");
+    lab.append("baobab.yml", "health: { web: [{ command: 'false', wait: 0 }] }\n");
+    lab.baobab("up lab --yes").ok();
+    lab.edit(Lab::SETTINGS, "  web: []\n", "").baobab("deploy lab").exits(1).says("app1 fails the check command false");
+}
+
+#[test]
 fn the_dns_servers_check_needs_no_setting() {
     let lab = Lab::quick();
     lab.remove("playbooks/bootstrap.yml").append(Lab::SETTINGS, "dns: { zone: lab.test }\n");

@@ -77,7 +77,7 @@ esac"#,
     .with_local_hosts();
     lab.set_hosts(MAIN_TF, "dns1 = { host = 11, groups = [\"dns\"], memory = 512 }\ndns2 = { host = 12, groups = [\"dns\"], memory = 512 }");
     lab.sh("cp ~/.ssh/id_ed25519.pub ~/id.pub && echo ansible_user: $USER >environments/staging/inventory/group_vars/baobab_hosts.yml").ok();
-    lab.append(SETTINGS, &format!("health:\n  web: []\n  dns: {}\n", CHECK.replace("WAIT", "15")));
+    lab.append(SETTINGS, &format!("health:\n  dns: {}\n", CHECK.replace("WAIT", "15")));
     let _servers = pair("10.20.0", &lab);
     lab.baobab("up staging --yes").ok();
     lab.done();

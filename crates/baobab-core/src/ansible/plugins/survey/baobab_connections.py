@@ -97,7 +97,8 @@ class Connections:
         templates = [str(plain(variables.get(name))) for name in self.names]
         used = {word for text in templates if "{" in text for word in re.findall(r"\w+", text)}
         leads_on = any("{" in str(plain(variables.get(word))) for word in used - {"hostvars"})
-        return leads_on or not self.by_roles[id(play)].isdisjoint([*self.names, *PASSWORDS, *SUDO_PASSWORDS, *used])
+        needed = [*self.names, *PASSWORDS, *SUDO_PASSWORDS, *used]
+        return leads_on or not self.by_roles[id(play)].isdisjoint(needed)
 
     def of(self, variables: Any, play: Any, in_play: Callable[[Any], Any]) -> dict[str, Any]:
         """A play's variables are costly, so `in_play` is only asked for where they may matter."""
