@@ -150,11 +150,13 @@ impl Sandbox {
         assert_eq!(lab.json("snapshot list sandbox").ok().rows()[0]["snapshot"], "good");
         let play =
             "- hosts: app1\n  gather_facts: false\n  tasks:\n    - raw: sudo rm -r /var/www/html /usr/sbin/nginx\n";
-        lab.write("break.yml", play).baobab("deploy sandbox break.yml").ok();
+        lab.write("break.yml", play).edit("baobab.yml", "{ http:", "{ wait: 0, http:");
+        lab.baobab("deploy sandbox break.yml").exits(1).says("app1 fails the check http http://localhost/");
+        lab.edit("baobab.yml", "wait: 0, ", "");
         self.on("app1", "test -e /usr/sbin/nginx").exits(1);
 
         lab.baobab("rollback sandbox good --yes").exits(3).says("--allow-destroy app1");
-        lab.baobab("rollback sandbox good --yes --allow-destroy app1").ok();
+        lab.baobab("rollback sandbox good --yes --allow-destroy app1").ok().says("[health] app1: ok");
         self.on("app1", "systemctl is-system-running --wait; test -e /usr/sbin/nginx").ok();
         assert_eq!(self.page(), page);
         lab.baobab("plan sandbox --changed").ok().says("app1: taken");
