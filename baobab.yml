@@ -12,6 +12,7 @@ vars:
 health:
   web:
     - { http: "http://localhost/" }
+    - { tcp: 80 }
 
 ansible:
   accelerate: true

@@ -108,7 +108,8 @@ impl Health<'_> {
         }
     }
 
-    /// The other hosts that can ask, beginning with the next by name, which spreads the work.
+    /// The other hosts that can ask. The first is of its own groups, whose checks need a login anyway, and is the
+    /// next by name, which spreads the work.
     fn askers(&self, host: &str, from: Option<&str>) -> Vec<String> {
         let (env, survey) = (&self.remote.session.env, &self.desired.survey);
         let all = match from {
@@ -118,7 +119,14 @@ impl Health<'_> {
         let (later, earlier): (Vec<_>, Vec<_>) = all.into_iter().partition(|other| other.as_str() > host);
         let can_ask =
             |other: &String| other != host && !self.absent.contains_key(other) && self.why_not_asked(other).is_none();
-        later.into_iter().chain(earlier).filter(can_ask).take(MOST_ASKERS).collect()
+        let own: Vec<_> = self.groups.values().filter(|group| group.members.contains(host)).collect();
+        let is_peer = |other: &String| own.iter().any(|group| group.members.contains(other.as_str()));
+        let (mut peers, mut others): (Vec<_>, Vec<_>) =
+            later.into_iter().chain(earlier).filter(can_ask).partition(is_peer);
+        // A firewall may be open to the others alone.
+        let more_peers = peers.split_off(peers.len().min(1));
+        others.extend(more_peers);
+        peers.into_iter().chain(others).take(MOST_ASKERS).collect()
     }
 
     async fn tcp(&self, host: &str, port: u16, from: Option<&str>) -> Result<Standing> {

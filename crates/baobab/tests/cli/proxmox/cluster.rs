@@ -87,7 +87,7 @@ impl Cluster {
         self.write("playbooks/group_vars/all.yml", "ansible_python_interpreter: \"{{ ansible_playbook_python }}\"\n");
         self.edit("baobab.yml", "accelerate: true", "accelerate: false");
         // No web server runs here.
-        self.edit("baobab.yml", "health:\n  web:\n    - { http: \"http://localhost/\" }\n", "");
+        self.edit("baobab.yml", "health:\n  web:\n    - { http: \"http://localhost/\" }\n    - { tcp: 80 }\n", "");
         self.append("baobab.yml", "dns:\n  verify: false\n");
         for env in ENVIRONMENTS {
             let variables = format!("environments/{env}/inventory/group_vars/baobab_hosts.yml");
