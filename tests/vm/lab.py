@@ -70,6 +70,8 @@ def cut_down() -> None:
     edit(MAIN_TF, r"(?s)vms = \{\n.*?\n  \}", f"vms = {{\n    {host}\n  }}")
     # An emulated CPU boots slowly, and more so on a busy machine.
     edit(Path("baobab.yml"), r"(?m)^ssh:$", "ssh:\n  timeout: 1200")
+    # There is no other host to ask from.
+    edit(Path("baobab.yml"), r"(?m)^ +- \{ tcp: 80 \}\n", "")
     set_variable("dns_forwarders", [gateway.ADDRESS])
 
     # Port 53 is then closed to containers, as on a host that is no DNS server.
