@@ -106,6 +106,9 @@ pub struct Plan {
     /// In a plan of `patch`, each host in its order.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patches: Option<Vec<Patch>>,
+    /// In a protected environment, this machine's rehearsals of these very inputs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rehearsals: Option<Vec<Rehearsal>>,
 }
 
 impl Plan {
@@ -193,6 +196,23 @@ pub struct Outage {
     /// Those whose going down causes it.
     pub hosts: Vec<String>,
     pub what: String,
+}
+
+/// How one rehearsal ended.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Rehearsal {
+    pub run: String,
+    pub at: String,
+    pub passed: bool,
+    /// Those that had a copy.
+    pub hosts: Vec<String>,
+    pub limit: Option<String>,
+    /// The commit that was built first.
+    pub from: Option<String>,
+    /// It started from cached images.
+    pub cached: bool,
+    pub not_rehearsed: Vec<String>,
 }
 
 /// What `patch` would do to one host.

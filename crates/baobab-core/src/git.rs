@@ -6,7 +6,8 @@ use std::path::Path;
 use crate::process::{Cmd, Runner};
 
 async fn git(runner: &Runner<'_>, root: &Path, args: &[&str]) -> Option<String> {
-    let captured = runner.capture(&Cmd::new("git").arg("--no-optional-locks").args(args).dir(root)).await.ok()?;
+    let captured =
+        runner.capture(&Cmd::new("git").arg("--no-optional-locks").args(args).dir(root).outside()).await.ok()?;
     captured.success().then_some(captured.stdout)
 }
 
@@ -28,6 +29,6 @@ pub async fn committed(runner: &Runner<'_>, root: &Path) -> Option<BTreeSet<Stri
 
 /// Whether `git add` would take a file, which need not exist yet.
 pub async fn would_track(runner: &Runner<'_>, root: &Path, file: &Path) -> bool {
-    let check = Cmd::new("git").args(["check-ignore", "--quiet"]).arg(file).dir(root);
+    let check = Cmd::new("git").args(["check-ignore", "--quiet"]).arg(file).dir(root).outside();
     runner.capture(&check).await.is_ok_and(|checked| checked.code == 1)
 }

@@ -28,6 +28,7 @@ mod planner;
 mod platform;
 mod process;
 mod redact;
+mod rehearsal;
 mod reporter;
 mod request;
 mod scaffold;

@@ -53,6 +53,7 @@ pub enum Command {
     Exec { env: String, pattern: Option<String>, words: Vec<String> },
     Logs { env: String, host: String, unit: Option<String> },
     SshConfig { env: Option<String> },
+    Rehearse { env: String },
 }
 
 /// The flags. Each command reads those that it has, and passes over the rest. Start from `Options::default()`,
@@ -83,7 +84,7 @@ pub struct Options {
     pub out: Option<PathBuf>,
     pub skip_backup: bool,
     pub keep_data: bool,
-    /// The backup to restore.
+    /// The backup to restore, or the commit that a rehearsal builds first.
     pub from: Option<String>,
     /// Who can open a bundle: public keys, or files of them.
     pub recipients: Vec<String>,
@@ -96,6 +97,12 @@ pub struct Options {
     /// How many of a journal's last lines, and from when on.
     pub lines: Option<u32>,
     pub since: Option<String>,
+    /// Of a rehearsal: leave it running, end one that was left, and use no cached image.
+    pub keep: bool,
+    pub remove: bool,
+    pub fresh: bool,
+    /// `ssh` goes to the host's copy in a kept rehearsal.
+    pub rehearsal: bool,
 }
 
 impl Options {
@@ -163,6 +170,7 @@ impl Command {
             Self::Exec { env, .. } => ("exec", Some(env)),
             Self::Logs { env, .. } => ("logs", Some(env)),
             Self::SshConfig { env } => ("ssh-config", env.as_ref()),
+            Self::Rehearse { env } => ("rehearse", Some(env)),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-const LAYERS: [&[&str]; 13] = [
+const LAYERS: [&[&str]; 14] = [
     &["event", "error", "names", "files", "yaml", "interrupt", "redact", "reporter", "request"],
     &["process", "dns", "config", "fleet", "inventory", "store"],
     &["machine"],
@@ -18,6 +18,7 @@ const LAYERS: [&[&str]; 13] = [
     &["configure"],
     &["execute"],
     &["planner", "scaffold", "bundle"],
+    &["rehearsal"],
     &["commands"],
 ];
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use baobab_core::{Command, Options};
 
 use crate::args::{
-    Backup, Bundle, Cli, Consent, Environments, Exec, Format, Logs, Patch, Scope, Snapshot, States, Verb,
+    Backup, Bundle, Cli, Consent, Environments, Exec, Format, Logs, Patch, Rehearse, Scope, Snapshot, States, Verb,
 };
 use crate::ui::{Form, View};
 
@@ -76,7 +76,15 @@ impl Cli {
                 (options.stacks, options.confirm) = (stack.into_iter().collect(), confirm);
                 Command::Tf { env: env.name, args }
             }
-            Verb::Ssh { env, host, command } => Command::Ssh { env: env.name, host, words: command },
+            Verb::Rehearse(Rehearse { env, from, limit, fresh, keep, remove }) => {
+                (options.from, options.limit) = (from, limit);
+                (options.fresh, options.keep, options.remove) = (fresh, keep, remove);
+                Command::Rehearse { env: env.name }
+            }
+            Verb::Ssh { env, host, rehearsal, command } => {
+                options.rehearsal = rehearsal;
+                Command::Ssh { env: env.name, host, words: command }
+            }
             Verb::Exec(Exec { env, pattern, sudo, yes, command }) => {
                 (options.sudo, options.yes) = (sudo, yes);
                 Command::Exec { env: env.name, pattern, words: command }

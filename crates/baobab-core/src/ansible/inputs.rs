@@ -15,6 +15,8 @@ use crate::{files, store};
 
 /// Begins the name of an input that a run was seen to read.
 const READ: &str = "the file ";
+/// The name of the input that is the playbooks, with all that lies beside them but roles and variables.
+pub const PLAYBOOKS: &str = "the playbooks";
 /// The settings that name folders of code which a task may run.
 const PLUGIN_PATHS: [&str; 6] = [
     "DEFAULT_MODULE_PATH",
@@ -213,7 +215,7 @@ pub fn of_hosts(env: &Environment, survey: &Survey, fleet: &str, zones: &str) ->
         let in_variables = |what: &str| host.is_some_and(|host| host.mentions.contains(what));
         let mut digests = BTreeMap::from([
             ("its variables".to_string(), host.map(|host| host.vars_digest.clone()).unwrap_or_default()),
-            ("the playbooks".into(), files::digest_of(&(&common.0, &steps, &survey.ansible_version))),
+            (PLAYBOOKS.into(), files::digest_of(&(&common.0, &steps, &survey.ansible_version))),
             ("the fleet".into(), fleet.into()),
         ]);
         digests.extend(installed.clone().map(|digest| ("the requirements".into(), digest)));

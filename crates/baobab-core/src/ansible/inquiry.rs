@@ -82,7 +82,7 @@ impl Ansible<'_> {
             env.written_file().filter(|_| inquiry.inventory.is_none()).and_then(|file| std::fs::read(file).ok());
         let given = (&env.sources, format!("{:?}", env.extra_vars), inquiry.arguments, self.ssh_defaults());
         let key = (question, inquiry.inventory, standing.map(files::digest), tool, ours, given);
-        store::env_dir(&env.lab, &env.name).join("surveys").join(files::digest_of(&key))
+        store::home(env).join("surveys").join(files::digest_of(&key))
     }
 
     /// Whether an answer to this was ever fit to be kept, though it may be stale.

@@ -30,6 +30,7 @@ pub use view::{View, variable_folders};
 use crate::config::{Environment, ExtraVars};
 use crate::error::{Result, problem};
 use crate::files;
+use crate::process::memory::MemoryFile;
 use crate::process::{Cmd, Runner};
 
 const SURVEY_PLUGIN: [(&str, &str); 6] = [
@@ -150,7 +151,8 @@ impl<'a> Ansible<'a> {
         fs_err::create_dir(folder.path().join("empty"))?;
         fs_err::write(folder.path().join("ask.yml"), ASKING_PLAYBOOK)?;
         fs_err::write(folder.path().join("question.json"), question.to_string())?;
-        let _answer = self.keep_in_memory(&folder.path().join("answer.json"))?;
+        let in_memory = self.keep_in_memory(&folder.path().join("answer.json"))?;
+        let answer = in_memory.as_ref().map_or_else(|| folder.path().join("answer.json"), MemoryFile::own_path);
         // It starts with no inventory, which needs no plugin, and with any file for the passwords that it won't use.
         let playbook = self.path(&folder.path().join("ask.yml"));
         let cmd = self
@@ -178,7 +180,7 @@ impl<'a> Ansible<'a> {
         let own: BTreeMap<_, _> = withheld.iter().map(|(name, _)| (*name, std::env::var(name).ok())).collect();
         let cmd = cmd.envs(withheld).env("BAOBAB_WITHHELD", serde_json::to_string(&own)?);
         let mut ran = self.runner.capture(&cmd).await?;
-        let Some(text) = files::read_text(&folder.path().join("answer.json"))?.filter(|text| !text.is_empty()) else {
+        let Some(text) = files::read_text(&answer)?.filter(|text| !text.is_empty()) else {
             ran.stderr += &ran.stdout;
             return Err(ran.failure(what).into());
         };

@@ -23,6 +23,7 @@ const CALLBACK_PLUGINS: [(&str, &str); 3] = [
     ("baobab_events.py", include_str!("plugins/run/baobab_events.py")),
     ("baobab_warm.py", include_str!("plugins/run/baobab_warm.py")),
 ];
+const REHEARSALS_PLUGIN: (&str, &str) = ("baobab_aside.py", include_str!("plugins/run/baobab_aside.py"));
 /// The `ssh_args` of an Ansible that failed to load `baobab_connect`. ssh refuses them, so no host is reached
 /// without its pinned key.
 const TRIPWIRE: &str = "-o baobab_connect=not-loaded";
@@ -41,6 +42,7 @@ pub struct Invocation<'a> {
     pub failed: Vec<String>,
     pub tags: Option<&'a str>,
     pub check: bool,
+    pub diff: bool,
     /// Facts that a cache holds of `hosts` may be of machines that are gone.
     pub flush_facts: bool,
     /// No task has changed the hosts since their connections were opened, so a new login would be no different.
@@ -114,7 +116,7 @@ impl Ansible<'_> {
         // Ansible takes this folder's whole path for a glob, which the lab's may not survive.
         let plugins = ssh.private_folder().join("callback");
         fs_err::create_dir_all(&plugins)?;
-        for (name, text) in CALLBACK_PLUGINS {
+        for (name, text) in CALLBACK_PLUGINS.into_iter().chain(self.runner.jail.as_ref().map(|_| REHEARSALS_PLUGIN)) {
             fs_err::write(plugins.join(name), text)?;
         }
         let callbacks = self.search_path(&plugins, survey, "DEFAULT_CALLBACK_PLUGIN_PATH");
@@ -129,7 +131,8 @@ impl Ansible<'_> {
             .arg(format!("--extra-vars={}", json!({ "ansible_ssh_args": TRIPWIRE })))
             .args(self.given(run.view))
             .args(run.tags.map(|tags| format!("--tags={tags}")))
-            .args(if run.check { &["--check", "--diff"][..] } else { &[] })
+            .args(run.check.then_some("--check"))
+            .args(run.diff.then_some("--diff"))
             .arg(self.path(run.playbook))
             .args(run.extra);
         if !run.limit.is_empty() {
@@ -168,7 +171,7 @@ impl Ansible<'_> {
         };
         let finished = self.runner.follow(&cmd, log, Listener::Lines(&mut listener)).await?;
         let reporter = self.runner.reporter;
-        if !run.check && !recap.changed.is_empty() {
+        if !run.check && self.runner.jail.is_none() && !recap.changed.is_empty() {
             let tasks = names::count(recap.changed.values().map(Vec::len).sum(), "task");
             reporter.changed(format!("{log}: {tasks} changed {}", names::list(recap.changed.keys())));
         }

@@ -38,6 +38,11 @@ enum Report {
         host: String,
         text: String,
     },
+    /// A task stood aside for a rehearsal.
+    Aside {
+        host: String,
+        task: String,
+    },
     /// A file on the controller was read, or looked for.
     Read {
         host: Option<String>,
@@ -97,6 +102,8 @@ pub struct Recap {
     /// By host, the tasks that changed something, with their diffs.
     pub changed: BTreeMap<String, Vec<(String, String)>>,
     diffs: BTreeMap<(String, String), String>,
+    /// By host, the tasks that stood aside for a rehearsal.
+    pub aside: BTreeMap<String, BTreeSet<String>>,
     /// What tasks asked baobab to pass on, each with its host.
     pub warnings: Vec<(String, String)>,
     /// The files on the controller that were read, by the host that they were for. None stands for any.
@@ -130,6 +137,7 @@ impl Recap {
             }
             Report::Diff { host, task, text } => *self.diffs.entry((host, task)).or_default() += &text,
             Report::Warning { host, text } => self.warnings.push((host, text)),
+            Report::Aside { host, task } => drop(self.aside.entry(host).or_default().insert(task)),
             Report::Read { host, path } => drop(self.read.entry(host).or_default().insert(path)),
             Report::Shared => self.spoken_for.extend(self.batch.iter().cloned()),
             Report::Fatal { host } => self.fatal.entry(self.batch.clone()).or_default().push(host),

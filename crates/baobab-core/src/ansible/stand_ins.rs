@@ -36,7 +36,7 @@ impl Ansible<'_> {
         if self.stand_ins.values().all(Option::is_none) {
             return Ok(None);
         }
-        let kept = MemoryFile::new(b"")?;
+        let kept = MemoryFile::for_children(self.runner, b"")?;
         fs_err::os::unix::fs::symlink(kept.path(), file)?;
         Ok(Some(kept))
     }

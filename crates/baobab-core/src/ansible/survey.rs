@@ -186,7 +186,7 @@ impl Survey {
     }
 
     /// A digest of every file that could change the answer.
-    pub(super) fn files(&self, env: &Environment) -> String {
+    pub fn files(&self, env: &Environment) -> String {
         let configs = ["~/.ansible.cfg", "/etc/ansible/ansible.cfg"].map(|file| env.lab.path(file));
         let own = [env.ansible_dir.join("ansible.cfg")].into_iter().chain(configs).chain(inputs::given_files(env));
         let plays = self.playbooks.values().flatten().flat_map(|play| {

@@ -29,7 +29,7 @@ impl Checkout {
         if !lab.root.ancestors().any(|folder| folder.join(".git").exists()) {
             return Ok(Self::default());
         }
-        let runner = Runner { reporter, scratch: std::env::temp_dir(), logs: None, uninterruptible: false };
+        let runner = Runner::new(reporter, std::env::temp_dir());
         let git = async |args: &str| git(&runner, &lab.root, args).await;
         let paths = async |args: &str| -> Result<BTreeSet<String>> {
             let listed = git(args).await?.or_fail("asking git which files it holds")?;

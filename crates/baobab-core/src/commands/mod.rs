@@ -16,6 +16,7 @@ mod looking;
 mod patch;
 mod plan;
 mod rebuild;
+mod rehearse;
 mod restore;
 mod runs;
 mod snapshot;
@@ -41,9 +42,9 @@ use crate::inventory::Written;
 use crate::plan::{Plan, consent};
 use crate::reporter::{Operator, Reporter};
 use crate::request::{Command, Options};
-use crate::scaffold;
 use crate::session::{Session, hooks};
 use crate::stacks::Stacks;
+use crate::{rehearsal, scaffold};
 
 /// Carries out a command. The summary is also the last event. Needs a Tokio runtime.
 pub async fn execute(command: &Command, options: &Options, operator: &dyn Operator, interrupt: Interrupt) -> Summary {
@@ -80,6 +81,10 @@ async fn dispatch(command: &Command, options: &Options, reporter: &Reporter<'_>)
         Command::Doctor { env } => doctor::doctor(&lab()?, env.as_deref(), reporter).await?,
         Command::Status { env } => status::status(&lab()?, env.as_deref(), reporter).await?,
         Command::Graph { env } => graph::graph(&lab()?, env, reporter).await?,
+        Command::Rehearse { env } => rehearse::rehearse(lab()?.environment(env)?, options, reporter).await?,
+        Command::Ssh { env, host, words } if options.rehearsal => {
+            reporter.exit_as(rehearsal::shell(&look(env)?, host, words).await?)
+        }
         Command::Ssh { env, host, words } => ssh::ssh(&connect(env)?, host, words).await?,
         Command::Exec { env, pattern, words } => exec::exec(&connect(env)?, pattern.as_deref(), words, options).await?,
         Command::Logs { env, host, unit } => logs::logs(&connect(env)?, host, unit.as_deref(), options).await?,

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::layers::Layers;
 use super::scalars::{Flag, Text, Texts};
 use super::settings::{self, PlatformKind, SecretSource, Settings};
-use super::{Backups, Check, ExtraVars, InventoryOutput, Lab, Stack, health, stacks, strays};
+use super::{Backups, Check, ExtraVars, InventoryOutput, Lab, Rehearsal, Stack, health, stacks, strays};
 use crate::dns::{self, Dns, Record};
 use crate::error::{Result, fail_on, problem};
 use crate::event::Problem;
@@ -46,6 +46,9 @@ pub struct Environment {
     pub backup: Backups,
     /// By Ansible pattern.
     pub health: BTreeMap<String, Vec<Check>>,
+    pub rehearsal: Rehearsal,
+    /// Set while it is rehearsed: the folder that takes the place of its own in the store.
+    pub rehearsal_home: Option<PathBuf>,
     pub hooks: BTreeMap<Hook, Vec<Vec<String>>>,
     pub layers: Layers,
 }
@@ -159,6 +162,7 @@ impl Environment {
         let hooks = hooks(&mut r, settings.hooks.unwrap_or_default());
         let backup = Backups::resolve(&mut r, settings.backup.unwrap_or_default(), platform.kind);
         let health = health::resolve(&mut r, settings.health.unwrap_or_default());
+        let rehearsal = Rehearsal::resolve(&mut r, settings.rehearsal.unwrap_or_default());
         fail_on(std::mem::take(&mut r.problems))?;
         Ok(Self {
             protected: flag(settings.protected, false),
@@ -189,6 +193,8 @@ impl Environment {
             dns,
             backup,
             health,
+            rehearsal,
+            rehearsal_home: None,
             hooks,
             lab: lab.clone(),
             name: name.clone(),

@@ -7,6 +7,7 @@ pub mod gaps;
 mod health;
 mod lab;
 mod layers;
+mod rehearsal;
 mod scalars;
 mod settings;
 mod stacks;
@@ -18,5 +19,8 @@ pub use backups::Backups;
 pub use environment::{Environment, Hook, Stage};
 pub use health::{Check, Test};
 pub use lab::{Lab, Others};
+#[cfg(test)]
+pub use rehearsal::Allowed;
+pub use rehearsal::Rehearsal;
 pub use settings::{PlatformKind, SecretSource, schema};
 pub use stacks::{HostsShape, Stack};

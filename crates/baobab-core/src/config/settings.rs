@@ -48,6 +48,7 @@ sections! {
         pub backup: Option<Backup>,
         /// By Ansible pattern: what must be true of each host that it matches.
         pub health: Option<BTreeMap<String, Vec<Check>>>,
+        pub rehearsal: Option<Rehearsal>,
         pub hooks: Option<Hooks>,
     }
 
@@ -173,6 +174,14 @@ sections! {
         pub before_loss: Option<Flag>,
         /// A newest backup that is older is a finding of doctor and drift, as 36h or 8d.
         pub max_age: Option<Text>,
+    }
+
+    /// What a rehearsal may reach.
+    pub struct Rehearsal {
+        /// Servers besides the package mirror, as github.com, *.docker.io or git.example:3000.
+        pub allow: Option<Texts>,
+        /// A mirror of Debian, as an http:// URL. Default: Debian's own.
+        pub mirror: Option<Text>,
     }
 
     /// One of http, unit, command and tcp.

@@ -57,6 +57,7 @@ pub struct Configure<'a> {
     altered: BTreeSet<String>,
     /// Tasks may have been left out.
     partial: bool,
+    shows_diffs: bool,
     problems: Vec<Problem>,
     /// What a whole run stands on, noted before it begins so that an edit during the run is not taken for applied.
     inputs: BTreeMap<String, inputs::HostInputs>,
@@ -119,6 +120,7 @@ impl<'a> Configure<'a> {
             played: BTreeSet::new(),
             altered: BTreeSet::new(),
             partial: false,
+            shows_diffs: manner.check,
             problems: Vec::new(),
             inputs: BTreeMap::new(),
             files: None,
@@ -134,6 +136,11 @@ impl<'a> Configure<'a> {
             self.inputs = changed::host_inputs(env, self.desired);
             self.inputs.retain(|host, _| !hosts.contains(host));
         }
+    }
+
+    /// For the playbooks that follow.
+    pub fn show_diffs(&mut self, shown: bool) {
+        self.shows_diffs = shown;
     }
 
     pub fn leave_out(&mut self, hosts: impl IntoIterator<Item = String>) {
@@ -164,7 +171,9 @@ impl<'a> Configure<'a> {
 
     /// Asks each DNS server that was given the zones.
     pub async fn verify(&mut self) -> Result<()> {
-        let is_due = |name: &String| !self.selection.left_out.contains(name) && !self.failed.contains(name);
+        let is_due = |name: &String| {
+            !self.selection.left_out.contains(name) && !self.failed.contains(name) && !self.desired.lacks_copy(name)
+        };
         let servers: Vec<_> = self.desired.zones.servers.iter().filter(|server| is_due(&server.name)).collect();
         let why_not = match &self.session.env.dns {
             None => Some("the settings have no dns key"),
@@ -297,6 +306,7 @@ impl<'a> Configure<'a> {
             failed: chosen.difference(&allowed).cloned().collect(),
             tags: self.manner.tags,
             check: self.manner.check,
+            diff: self.shows_diffs,
             flush_facts,
             has_fresh_logins,
             extra: self.manner.extra,

@@ -22,6 +22,11 @@ pub struct Outlook {
     pub health: Checked,
 }
 
+/// Less the new side's name, which is that of a temporary file.
+pub fn diff_lines(diff: &str) -> Vec<&str> {
+    diff.trim_end().lines().map(|line| if line.starts_with("+++ after: /") { "+++ after" } else { line }).collect()
+}
+
 /// One finding for each task that would change a host.
 pub fn findings(outcomes: &[Outcome]) -> Vec<(Verdict, Problem)> {
     let tasks = outcomes
@@ -29,10 +34,7 @@ pub fn findings(outcomes: &[Outcome]) -> Vec<(Verdict, Problem)> {
         .flat_map(|outcome| &outcome.recap.changed)
         .flat_map(|(host, tasks)| tasks.iter().map(move |task| (host, task)));
     let finding = |(host, (task, diff)): (&String, &(String, String))| {
-        // The new side's name is that of a temporary file.
-        let lines =
-            diff.trim_end().lines().map(|line| if line.starts_with("+++ after: /") { "+++ after" } else { line });
-        (Verdict::Drift, problem(format!("{host}: \"{task}\" would change it")).with(lines))
+        (Verdict::Drift, problem(format!("{host}: \"{task}\" would change it")).with(diff_lines(diff)))
     };
     tasks.map(finding).collect()
 }

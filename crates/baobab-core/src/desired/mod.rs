@@ -11,14 +11,15 @@ mod printed;
 pub mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
-use std::path::Path;
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use serde_json::{Value, json};
 
 use crate::ansible::{Ansible, Inquiry, Survey};
 use crate::config::Environment;
+use crate::dns::query::Endpoint;
 use crate::dns::{self, Member, Zone, Zones};
 use crate::error::{Result, problem};
 use crate::event::Problem;
@@ -43,6 +44,15 @@ pub struct Desired {
     pub old_zones: BTreeMap<String, OldZone>,
     /// Less the variables that describe the zones.
     pub shared: Shared,
+    pub rehearsed: Option<Rehearsed>,
+}
+
+/// What stands in for the hosts in a rehearsal.
+pub struct Rehearsed {
+    /// Each copy's address.
+    pub copies: BTreeMap<String, IpAddr>,
+    /// The socket by which their DNS servers are asked.
+    pub relay: PathBuf,
 }
 
 /// What Ansible is asked about besides the environment's own playbooks.
@@ -115,7 +125,7 @@ impl Desired {
         let members = members::all(env, &hosts.fleet, &survey);
         let zones = env.dns.as_ref().map(|dns| members::zones(env, dns, &members, &survey)).unwrap_or_default();
         let old_zones = OldZone::read_all(env, &zones)?;
-        Ok(Self { hosts, printed, written, survey, members, zones, old_zones, shared })
+        Ok(Self { hosts, printed, written, survey, members, zones, old_zones, shared, rehearsed: None })
     }
 
     /// Writes the inventory and the zones.
@@ -149,11 +159,18 @@ impl Desired {
     pub fn address_of(&self, host: &str) -> Option<String> {
         let own = self.members.iter().find(|member| member.name == host).and_then(|member| member.addresses.first());
         let way = self.survey.hosts.get(host).map(|host| &host.connection).filter(|way| way.is_ssh());
-        own.map(ToString::to_string).or_else(|| Some(way?.host.clone().unwrap_or_else(|| host.into())))
+        let copy = self.rehearsed.as_ref().and_then(|rehearsed| rehearsed.copies.get(host));
+        copy.or(own).map(ToString::to_string).or_else(|| Some(way?.host.clone().unwrap_or_else(|| host.into())))
     }
 
+    /// Whether nothing may be run on it.
     pub fn is_unmanaged(&self, host: &str) -> bool {
-        self.hosts.fleet.get(host).is_some_and(|host| !host.managed)
+        self.hosts.fleet.get(host).is_some_and(|host| !host.managed) || self.lacks_copy(host)
+    }
+
+    /// Whether this is a rehearsal, and the host is not in it.
+    pub fn lacks_copy(&self, host: &str) -> bool {
+        host != "localhost" && self.rehearsed.as_ref().is_some_and(|rehearsed| !rehearsed.copies.contains_key(host))
     }
 
     pub fn unmanaged(&self) -> Vec<String> {
@@ -181,7 +198,12 @@ impl Desired {
         if self.zone_is_current(zone) { old } else { dns::file::next_serial(old.max(served), today) }
     }
 
-    pub fn endpoint(&self, server: &Member) -> std::result::Result<SocketAddr, Problem> {
+    pub fn endpoint(&self, server: &Member) -> std::result::Result<Endpoint<'_>, Problem> {
+        // Its own endpoint may be a forwarded port, which a copy doesn't have.
+        if let Some(Rehearsed { copies, relay }) = &self.rehearsed {
+            let ip = copies.get(&server.name).ok_or_else(|| problem(format!("{} has no copy", server.name)))?;
+            return Ok(Endpoint { address: SocketAddr::new(*ip, 53), relay: Some(relay) });
+        }
         let written = self.survey.hosts.get(&server.name).and_then(|host| host.vars.get("baobab_dns_endpoint"));
         let endpoint = match written.filter(|written| !written.is_null()) {
             Some(written) => written
@@ -193,7 +215,7 @@ impl Desired {
             problem(format!("{} has no address at which to ask for DNS", server.name))
                 .with(written.map(ToString::to_string))
         };
-        endpoint.ok_or_else(|| unusable().hint("write its baobab_dns_endpoint as 10.20.0.11:53"))
+        endpoint.map(Endpoint::from).ok_or_else(|| unusable().hint("write its baobab_dns_endpoint as 10.20.0.11:53"))
     }
 
     /// The hosts to ask the platform about. A user's own inventory gives only their names.

@@ -292,11 +292,11 @@ async fn a_real_server_that_has_an_accepted_zone_verifies_and_any_other_answer_d
     }
 
     for zone in &zones {
-        assert_eq!(query::differences(server, zone, 7).await, Ok(Vec::new()), "{}", file::render(zone, 7));
+        assert_eq!(query::differences(server.into(), zone, 7).await, Ok(Vec::new()), "{}", file::render(zone, 7));
     }
     let mut other = zones[0].clone();
     other.records.insert(record(&other.name, "ns A 10.9.9.9").unwrap());
-    let found = query::differences(server, &other, 8).await.unwrap();
+    let found = query::differences(server.into(), &other, 8).await.unwrap();
     assert!(found[0].starts_with("ns.z1.example A: serves ") && found[0].ends_with("10.9.9.9"), "{found:?}");
     assert_eq!(found[1..], ["z1.example SOA: serves serial 7, should be 8"]);
 }

@@ -79,6 +79,9 @@ pub async fn plan(
         shown.notes.push(owed.hint(format!("`baobab up {}` does that", env.name)));
     }
     notes::add_edits(session, &desired, &mut shown).await;
+    if is_site {
+        super::rehearsed::add(env, &desired, &mut shown)?;
+    }
     evidence.zone_losses = evidence::zone_losses(session, &desired, scope, BTreeSet::new());
     let plan = Plan::new(Purpose::Deploy, evidence, Vec::new()).showing(shown);
     Ok((plan, Deployment { desired, selection, hosts, name }))

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use crate::desired::Desired;
 use crate::error::{Result, problem};
 use crate::event::Problem;
 use crate::fleet::has_unknown;
@@ -35,6 +36,16 @@ pub struct StackSight {
     pub writes_files: bool,
     /// What a plan would fail on.
     pub mistake: Option<Problem>,
+}
+
+/// The host that a machine is, or else the machine's own name.
+pub fn host_of<'a>(machine: &'a WrittenMachine, desired: &'a Desired, stack: &str) -> &'a str {
+    let is_host = |name: &&String| desired.survey.hosts.contains_key(*name);
+    let by_id = || {
+        let mut hosts = desired.hosts.fleet.iter().filter(|(_, host)| host.stack == stack);
+        hosts.find(|(_, host)| machine.vm_id.is_some() && host.vm_id() == machine.vm_id).map(|(name, _)| &**name)
+    };
+    machine.names.iter().find(is_host).map(String::as_str).or_else(by_id).unwrap_or(&machine.names[0])
 }
 
 /// Of a stack whose outputs have been planned or worked out.

@@ -19,6 +19,7 @@ pub mod patch;
 mod power;
 pub mod reassign;
 pub mod rebuild;
+pub mod rehearsed;
 pub mod renew;
 pub mod restore;
 mod round;

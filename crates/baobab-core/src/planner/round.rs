@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::downtime::{self, Setting};
 use super::power::{self, Power};
 use super::renew::Renewals;
-use super::{cover, evidence, fit, notes, snapshots, unmatched};
+use super::{cover, evidence, fit, notes, rehearsed, snapshots, unmatched};
 use crate::config::{Hook, Stage};
 use crate::configure::preview::Outlook;
 use crate::configure::{Circumstances, changed};
@@ -124,6 +124,9 @@ impl Round {
             shown.notes.push(problem("DNS is skipped: the settings have no dns key"));
         }
         notes::add_edits(session, desired, &mut shown).await;
+        if self.purpose == Purpose::Up {
+            rehearsed::add(env, desired, &mut shown)?;
+        }
 
         let mut evidence = evidence::of(stacks, scope)?;
         evidence.proofs.absent = self.power.absent;

@@ -39,6 +39,21 @@ impl MemoryFile {
         Ok(made)
     }
 
+    /// For the runner's children. Those in a jail can't see baobab, so theirs lies in the jail's own memory.
+    pub fn for_children(runner: &Runner<'_>, bytes: &[u8]) -> Result<Self> {
+        let Some(jail) = &runner.jail else { return Self::new(bytes) };
+        let (file, outside) =
+            tempfile::NamedTempFile::new_in(jail.outside_path("/run")?)?.keep().map_err(std::io::Error::from)?;
+        let made = Self { file, path: Path::new("/run").join(crate::files::name_of(&outside)), _folder: None };
+        made.write(bytes)?;
+        Ok(made)
+    }
+
+    /// Where baobab itself reads it.
+    pub fn own_path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()
+    }
+
     /// For a tool that goes by a file's name.
     pub fn named(runner: &Runner<'_>, name: &str, bytes: &[u8]) -> Result<Self> {
         let (made, folder) = (Self::new(bytes)?, runner.folder("memory")?);

@@ -5,8 +5,10 @@
 //! A child writes to files, never to baobab's pipes, so that it outlives a killed baobab and a closed
 //! terminal. See [`spool`].
 
+pub mod jail;
 pub mod memory;
 pub mod spool;
+pub mod walls;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -16,6 +18,7 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
+use std::rc::Rc;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill, killpg};
@@ -26,6 +29,7 @@ use crate::error::{Error, Result, problem};
 use crate::event::Problem;
 use crate::files;
 use crate::reporter::Reporter;
+use jail::Jail;
 
 /// baobab's own secret, which no child gets.
 pub const BUNDLE_PASSPHRASE: &str = "BAOBAB_BUNDLE_PASSPHRASE";
@@ -43,6 +47,7 @@ pub struct Cmd {
     limit: Option<Duration>,
     input: Option<String>,
     most_output: Option<u64>,
+    outside: bool,
 }
 
 impl Cmd {
@@ -108,11 +113,22 @@ impl Cmd {
         self
     }
 
-    /// Makes a foreground child outlive its terminal.
-    pub fn ignoring_hangup(mut self) -> Self {
-        let program = std::mem::replace(&mut self.program, "sh".into());
-        self.args.splice(..0, ["-c".into(), r#"trap '' HUP; exec "$0" "$@""#.into(), program.into()]);
+    /// Even in a rehearsal it runs on this machine as it is. Only for what fetches something, such as a secret.
+    pub fn outside(mut self) -> Self {
+        self.outside = true;
         self
+    }
+
+    /// Has another program start it.
+    fn through(mut self, program: &str, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        let inner = std::mem::replace(&mut self.program, program.into());
+        self.args.splice(..0, words.into_iter().map(|word| word.as_ref().into()).chain([inner.into()]));
+        self
+    }
+
+    /// Makes a foreground child outlive its terminal.
+    pub fn ignoring_hangup(self) -> Self {
+        self.through("sh", ["-c", r#"trap '' HUP; exec "$0" "$@""#])
     }
 
     pub fn words(&self) -> &[OsString] {
@@ -164,14 +180,27 @@ pub struct Runner<'a> {
     /// The run's log folder, and how messages show it. Commands that only look keep no logs.
     pub logs: Option<(PathBuf, String)>,
     pub uninterruptible: bool,
+    /// A rehearsal's.
+    pub jail: Option<Rc<Jail>>,
 }
 
-impl Runner<'_> {
-    /// Every child starts here, so whatever context a run's children need is the runner's to give.
-    fn spawn(&self, cmd: &Cmd, stdout: impl Into<Stdio>, stderr: impl Into<Stdio>) -> Result<Child> {
+impl<'a> Runner<'a> {
+    /// It keeps no logs.
+    pub fn new(reporter: &'a Reporter<'a>, scratch: PathBuf) -> Self {
+        Self { reporter, scratch, logs: None, uninterruptible: false, jail: None }
+    }
+
+    fn jail_of(&self, cmd: &Cmd) -> Option<&Jail> {
+        self.jail.as_deref().filter(|_| !cmd.outside)
+    }
+
+    /// Every child is made here, so whatever context a run's children need is the runner's to give.
+    fn command(&self, cmd: &Cmd) -> Result<tokio::process::Command> {
         tracing::debug!(dir = ?cmd.dir, "running {}", self.reporter.redacted(cmd.shown()));
+        let confined = self.jail_of(cmd).map(|jail| jail.confine(cmd)).transpose()?;
+        let cmd = confined.as_ref().unwrap_or(cmd);
         let mut command = tokio::process::Command::new(&cmd.program);
-        command.args(&cmd.args).stdout(stdout).stderr(stderr).env_remove(BUNDLE_PASSPHRASE);
+        command.args(&cmd.args).env_remove(BUNDLE_PASSPHRASE);
         for (name, value) in &cmd.env {
             match value {
                 Some(value) => command.env(name, value),
@@ -189,7 +218,11 @@ impl Runner<'_> {
             file.write_all_at(text.as_bytes(), 0)?;
             command.stdin(file);
         }
-        command.spawn().map_err(|error| {
+        Ok(command)
+    }
+
+    fn spawn(&self, cmd: &Cmd, stdout: impl Into<Stdio>, stderr: impl Into<Stdio>) -> Result<Child> {
+        self.command(cmd)?.stdout(stdout).stderr(stderr).spawn().map_err(|error| {
             let failed = problem(format!("can't start {}: {error}", cmd.program.display()));
             failed.hint("check that it is installed and executable; `baobab doctor` lists the tools").into()
         })
@@ -236,7 +269,8 @@ impl Runner<'_> {
             () = interrupt.raised(), if !self.uninterruptible => {
                 // A foreground child has had the terminal's own SIGINT.
                 if let Some(pid) = pid.filter(|_| !(cmd.prompts && interrupt.was_ctrl_c())) {
-                    kill(pid, Signal::SIGINT).ok();
+                    // What enters a jail passes no signal on.
+                    if self.jail_of(cmd).is_some() { killpg(pid, Signal::SIGINT) } else { kill(pid, Signal::SIGINT) }.ok();
                 }
             }
             () = tokio::time::sleep(cmd.limit.unwrap_or_default()), if cmd.limit.is_some() => {

@@ -16,6 +16,11 @@ pub use copy::new_environment;
 use crate::error::{Result, problem};
 use crate::reporter::Reporter;
 
+/// The files that `init` writes in this folder, by their paths within it.
+pub fn shipped_below(folder: &str) -> impl Iterator<Item = (String, String)> {
+    releases::shipped().into_iter().filter_map(move |(path, file)| Some((path.strip_prefix(folder)?.into(), file.text)))
+}
+
 pub async fn init(dir: &Path, reporter: &Reporter<'_>) -> Result<()> {
     if dir.exists() && !dir.is_dir() {
         return Err(problem(format!("{} is not a folder", dir.display())).hint("name a folder, or a new one").into());

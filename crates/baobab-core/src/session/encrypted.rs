@@ -119,7 +119,7 @@ impl Session<'_> {
         let stand_in = |(file, decrypted): (PathBuf, Option<Rc<Decrypted>>)| match decrypted {
             None => Ok((file, None)),
             Some(decrypted) if matches!(decrypted.syntax, Syntax::Json | Syntax::Yaml) => {
-                Ok((file, Some(MemoryFile::new(decrypted.text.as_bytes())?)))
+                Ok((file, Some(MemoryFile::for_children(&self.runner, decrypted.text.as_bytes())?)))
             }
             Some(decrypted) => {
                 let (shown, syntax) = (self.env.lab.show(&file), decrypted.syntax.name());

@@ -85,13 +85,25 @@ impl<'a> Session<'a> {
     }
 
     pub fn begin(mut env: Environment, command: &str, reporter: &'a Reporter<'a>) -> Result<Self> {
-        let (home, now) = (store::open(&env.lab, &env.name)?, jiff::Timestamp::now().strftime("%F %T UTC").to_string());
+        store::open(&env.lab, &env.name)?;
+        let (home, now) = (store::home(&env), jiff::Timestamp::now().strftime("%F %T UTC").to_string());
+        fs_err::create_dir_all(home.join("scratch"))?;
         let holder = format!("{command} by {}, process {}, since {now}", runs::who(), std::process::id());
         let lock = Lock::take(&home, &env.name, &holder)?;
-        keep_protection(&mut env)?;
+        if env.rehearsal_home.is_none() {
+            keep_protection(&mut env)?;
+        }
         let run = Run::begin(&env.lab, &env.name, command)?;
-        fs_err::create_dir_all(home.join("scratch"))?;
         Self::new(env, reporter, home.join("scratch"), Some((run, lock)))
+    }
+
+    /// For another version of the lab's files within one rehearsal. It shares this one's jail and logs.
+    pub fn beside(&self, env: Environment) -> Result<Self> {
+        store::open(&env.lab, &env.name)?;
+        let mut session = Self::new(env, self.reporter, self.runner.scratch.clone(), None)?;
+        session.runner = Runner { scratch: session.runner.scratch, ..self.runner.clone() };
+        session.secrets.do_without();
+        Ok(session)
     }
 
     /// Adds the commit to the run's record. Git is asked beside the work, which it would otherwise hold up.
@@ -118,11 +130,14 @@ impl<'a> Session<'a> {
             let summary = &mut reporter.summary.borrow_mut();
             (summary.run, summary.logs) = (Some(run.id.clone()), logs.as_ref().map(|(_, shown)| shown.clone()));
         }
-        let runner = Runner { reporter, scratch: scratch.path().into(), logs, uninterruptible: false };
+        let runner = Runner { logs, ..Runner::new(reporter, scratch.path().into()) };
+        // A rehearsal's hosts are new each time, so its journal is never on disk.
+        let journal =
+            if env.rehearsal_home.is_some() { None } else { store::load(&store::journal_file(&env.lab, &env.name))? };
         Ok(Self {
             secrets: Secrets::new(&env, &runner),
             encrypted: Encrypted::default(),
-            journal: RefCell::new(store::load(&store::journal_file(&env.lab, &env.name))?.unwrap_or_default()),
+            journal: RefCell::new(journal.unwrap_or_default()),
             env,
             reporter,
             runner,
@@ -159,7 +174,7 @@ impl<'a> Session<'a> {
     /// Changes the journal, on disk too where the lock is held.
     pub fn record<T>(&self, change: impl FnOnce(&mut Journal) -> T) -> Result<T> {
         let answer = change(&mut self.journal.borrow_mut());
-        if self.held.is_some() {
+        if self.held.is_some() && self.env.rehearsal_home.is_none() {
             store::save(&store::journal_file(&self.env.lab, &self.env.name), &*self.journal())?;
         }
         Ok(answer)
@@ -204,7 +219,7 @@ impl<'a> Session<'a> {
     /// An offline session makes no key and needs none, since nothing that it plans is ever applied.
     pub async fn public_key(&self) -> Result<Option<String>> {
         match &self.env.ssh.key {
-            Some(key) if self.secrets.offline && !key.exists() => Ok(Some("ssh-ed25519 AAAA".into())),
+            Some(key) if self.secrets.offline && !key.exists() => Ok(Some(ssh::key::PLACEHOLDER.into())),
             _ => ssh::key::public(&self.env, &self.runner).await,
         }
     }
@@ -216,7 +231,8 @@ impl<'a> Session<'a> {
     async fn ansible_with(&self, variables: BTreeMap<String, String>) -> Result<Ansible<'_>> {
         let ansible = Ansible::new(&self.env, &self.runner, variables)?.with_stand_ins(self.extra_vars().await?);
         self.hide_vars_plugins_files().await?;
-        let requirements = self.requirements.get_or_try_init(|| Requirements::of(&ansible, self.holds_lock())).await?;
+        let may_install = self.holds_lock() || self.env.rehearsal_home.is_some();
+        let requirements = self.requirements.get_or_try_init(|| Requirements::of(&ansible, may_install)).await?;
         Ok(requirements.given_to(ansible))
     }
 

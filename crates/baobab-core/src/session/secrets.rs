@@ -282,6 +282,6 @@ impl Secrets {
 
 /// What a program prints, less the line's end. A failure shows only its standard error.
 pub(super) async fn printed(runner: &Runner<'_>, cmd: Cmd, what: &str) -> Result<String> {
-    let output = runner.capture(&cmd.prompts(true)).await?.or_fail(what)?;
+    let output = runner.capture(&cmd.prompts(true).outside()).await?.or_fail(what)?;
     Ok(output.trim_end_matches(['\n', '\r']).into())
 }

@@ -110,7 +110,7 @@ pub async fn decrypt(
     let encrypted = files::read_text(file)?.unwrap_or_default();
     let ([input, output], copy) = (format.types(), MemoryFile::new(encrypted.as_bytes())?);
     let cmd = Cmd::new(sops).args(["--decrypt", "--input-type", input, "--output-type", output]).arg(copy.path());
-    let mut ran = runner.capture(&cmd.dir(&lab.root).envs(variables).prompts(true)).await?;
+    let mut ran = runner.capture(&cmd.dir(&lab.root).envs(variables).prompts(true).outside()).await?;
     if !ran.success() {
         ran.stderr = ran.stderr.replace(&*copy.path().to_string_lossy(), &shown);
         return Err(failure(&shown, &ran).into());

@@ -10,6 +10,9 @@ use crate::files;
 use crate::inventory::emit;
 use crate::process::{Cmd, Runner};
 
+/// Stands in for a missing key where nothing is ever applied.
+pub const PLACEHOLDER: &str = "ssh-ed25519 AAAA";
+
 /// The key's path as an inventory can hold it, if it lies in the lab or the home folder.
 pub fn portable_path(env: &Environment) -> Option<Value> {
     let key = env.ssh.key.as_ref()?;
@@ -27,6 +30,11 @@ pub fn portable_path(env: &Environment) -> Option<Value> {
         return Some(emit::template(&format!("{{{{ inventory_dir{escape} }}}}/{rest}")));
     }
     Some(format!("~/{}", key.strip_prefix(std::env::home_dir()?).ok()?.display()).into())
+}
+
+/// It logs in to the copies, in the place of the operator's.
+pub fn of_rehearsal(env: &Environment) -> PathBuf {
+    crate::store::home(env).join("key")
 }
 
 fn public_path(key: &Path) -> PathBuf {

@@ -117,7 +117,7 @@ pub struct Ssh<'a> {
 }
 
 pub fn pin_file(env: &Environment, host: &str) -> PathBuf {
-    store::env_dir(&env.lab, &env.name).join("known_hosts").join(host.replace('/', "_"))
+    store::home(env).join("known_hosts").join(host.replace('/', "_"))
 }
 
 /// Nothing keeps ssh from expanding a `${NAME}` in a path, so such a one is given from the folder that ssh runs in.
@@ -134,14 +134,25 @@ fn quoted(env: &Environment, path: &Path) -> String {
 impl<'a> Ssh<'a> {
     pub fn new(env: &'a Environment, runner: &'a Runner<'a>, ours: BTreeSet<String>) -> Result<Self> {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let sockets = tempfile::Builder::new().prefix("baobab-").permissions(private).tempdir_in("/tmp")?;
+        let (folder, prefix) =
+            runner.jail.as_ref().map_or((Path::new("/tmp"), "baobab-"), |jail| (&jail.short_folder, ""));
+        let sockets = tempfile::Builder::new().prefix(prefix).permissions(private).tempdir_in(folder)?;
         Ok(Self { env, runner, ours, sockets, named_key_only: RefCell::default() })
     }
 
     /// `pins` stands in for the host's own file and the user's.
     fn options(&self, host: Option<&str>, pins: Option<&Path>) -> Vec<String> {
         let own = quoted(self.env, &pins.map_or_else(|| pin_file(self.env, host.unwrap_or(".others")), Into::into));
-        self.pinning(host, &own, pins.is_some()).into_iter().flat_map(|option| ["-o".into(), option]).collect()
+        let options = self.pinning(host, &own, pins.is_some()).into_iter().chain(self.to_copy(host));
+        options.flat_map(|option| ["-o".into(), option]).collect()
+    }
+
+    /// In a rehearsal, the way to a host's copy is direct, whatever the way to the host.
+    fn to_copy(&self, host: Option<&str>) -> Vec<String> {
+        let Some(jail) = &self.runner.jail else { return Vec::new() };
+        let key = format!("IdentityFile={}", quoted(self.env, &key::of_rehearsal(self.env)));
+        let address = host.and_then(|host| jail.addresses.borrow().get(host).map(|ip| format!("HostName={ip}")));
+        [key, "ProxyCommand=none".into()].into_iter().chain(address).collect()
     }
 
     /// The options that hold a host to the keys in `file`, and unless that stands `alone`, in the user's.

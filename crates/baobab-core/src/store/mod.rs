@@ -7,6 +7,7 @@
 //! roots/                   which stack is writing to a server from each root
 //! replaced/                what `bundle restore` has written over
 //! galaxy/                  roles and collections; envs/ENV/galaxy leads to an environment's
+//! rehearsals/ENV/          what rehearsals keep, in the place of envs/ENV
 //! envs/ENV/lock            who is at work
 //! envs/ENV/journal.json    what is still owed to each host
 //! envs/ENV/known_hosts/    one pinned key a host
@@ -19,6 +20,7 @@ pub mod journal;
 pub mod lock;
 pub mod owed;
 pub mod owners;
+pub mod rehearsals;
 pub mod runs;
 
 use std::os::unix::fs::PermissionsExt;
@@ -28,7 +30,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::config::Lab;
+use crate::config::{Environment, Lab};
 use crate::error::{Result, problem};
 use crate::files;
 
@@ -41,6 +43,11 @@ pub fn root(lab: &Lab) -> PathBuf {
 
 pub fn env_dir(lab: &Lab, env: &str) -> PathBuf {
     root(lab).join("envs").join(env)
+}
+
+/// Where a run keeps its lock, pins and surveys. A rehearsal has its own of each.
+pub fn home(env: &Environment) -> PathBuf {
+    env.rehearsal_home.clone().unwrap_or_else(|| env_dir(&env.lab, &env.name))
 }
 
 pub fn journal_file(lab: &Lab, env: &str) -> PathBuf {

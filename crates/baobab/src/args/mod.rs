@@ -13,10 +13,12 @@ macro_rules! examples {
 mod chores;
 mod data;
 mod nested;
+mod rehearse;
 
 pub use chores::{AllowOutage, Exec, Logs, Patch};
 pub use data::{Backup, Bundle, SkipBackup};
 pub use nested::{Environments, Snapshot, States};
+pub use rehearse::Rehearse;
 
 /// Takes a homelab from a map of VMs to configured hosts with working DNS
 #[derive(Debug, Parser)]
@@ -103,6 +105,17 @@ pub enum Verb {
         #[command(flatten)]
         scope: Scope,
     },
+    /// Run an environment's playbooks on throwaway copies of its hosts
+    ///
+    /// Each guest gets a container with its real name and address, on a network with no way to the real lab. Runs
+    /// bootstrap, site, the DNS and health checks, and site again, which must change nothing.
+    #[command(after_help = examples!(
+        "baobab rehearse production",
+        "baobab rehearse production --from main   # the upgrade, with each file's diff",
+        "baobab rehearse production --keep        # then: baobab ssh production app1 --rehearsal",
+        "baobab rehearse production --remove",
+    ))]
+    Rehearse(Rehearse),
     /// Run the teardown playbook, then destroy the stacks in reverse order
     ///
     /// Without --confirm, lists what would go.
@@ -202,6 +215,9 @@ pub enum Verb {
         /// The host's name in the inventory
         #[arg(add = hosts())]
         host: String,
+        /// Go to its copy, in a rehearsal that --keep has left running
+        #[arg(long)]
+        rehearsal: bool,
         /// What to run instead of a shell
         #[arg(last = true)]
         command: Vec<String>,

@@ -147,7 +147,7 @@ async fn run_galaxy(ansible: &Ansible<'_>, file: &Path, into: &Path) -> Result<(
         cmd = cmd.env(variable, paths::for_list(env, &path)?);
     }
     let cmd = cmd.envs([("ANSIBLE_COLLECTIONS_SCAN_SYS_PATH", "0"), ("ANSIBLE_GALAXY_DISPLAY_PROGRESS", "0")]);
-    let cmd = cmd.args(["install", "-r"]).arg(ansible.path(file)).prompts(true);
+    let cmd = cmd.args(["install", "-r"]).arg(ansible.path(file)).prompts(true).outside();
     let finished = runner.follow(&cmd, "galaxy", Listener::Lines(&mut as_written)).await?;
     runner.reporter.interrupt.check()?;
     if finished.code == 0 {

@@ -36,7 +36,7 @@ pub struct SearchPaths {
 
 impl SearchPaths {
     pub async fn of(ansible: &Ansible<'_>) -> Result<Self> {
-        let file = store::env_dir(&ansible.env.lab, &ansible.env.name).join("galaxy-paths.json");
+        let file = store::home(ansible.env).join("galaxy-paths.json");
         let rests_on = rests_on(ansible);
         if let Ok(Some(known)) = store::load::<Self>(&file)
             && known.rests_on == rests_on

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use super::hardware;
 use crate::config::Environment;
 use crate::desired::Desired;
-use crate::planner::evaluated::StackSight;
-use crate::terraform::WrittenMachine;
+use crate::planner::evaluated::{StackSight, host_of};
 use crate::{dns, files, fleet, names, yaml};
 
 /// (section, name) → value. It may be unknown, in whole or in part.
@@ -66,16 +65,6 @@ fn mark_unknown(facts: &mut Facts, sight: &StackSight) {
             }
         }
     }
-}
-
-/// The host that a machine is, or else the machine's own name.
-fn host_of<'a>(machine: &'a WrittenMachine, desired: &'a Desired, stack: &str) -> &'a str {
-    let is_host = |name: &&String| desired.survey.hosts.contains_key(*name);
-    let by_id = || {
-        let mut hosts = desired.hosts.fleet.iter().filter(|(_, host)| host.stack == stack);
-        hosts.find(|(_, host)| machine.vm_id.is_some() && host.vm_id() == machine.vm_id).map(|(name, _)| &**name)
-    };
-    machine.names.iter().find(is_host).map(String::as_str).or_else(by_id).unwrap_or(&machine.names[0])
 }
 
 /// The hosts of a stack for which no machine was found, so that only its output tells their sizes.

@@ -99,7 +99,7 @@ mod tests {
             ),
         ];
         for (kind, hardware, sizes, (pointer, value)) in table {
-            let found = of(&WrittenMachine { kind: kind.into(), names: Vec::new(), vm_id: None, hardware });
+            let found = of(&WrittenMachine { kind: kind.into(), hardware, ..WrittenMachine::default() });
             assert_eq!((Value::Object(found.0), found.1.pointer(pointer)), (sizes, Some(&value)), "{kind}");
         }
     }

@@ -22,7 +22,7 @@ pub async fn unheld(lab: &Lab, plan: &Plan, reporter: &Reporter<'_>) -> Option<P
     if at_stake.is_empty() {
         return None;
     }
-    let runner = Runner { reporter, scratch: std::env::temp_dir(), logs: None, uninterruptible: false };
+    let runner = Runner::new(reporter, std::env::temp_dir());
     let Some(committed) = git::committed(&runner, &lab.root).await else {
         let none =
             problem("the upgrade would overwrite files, and git has no commit of this lab to bring them back from");

@@ -14,7 +14,12 @@ const HARDWARE: &str = "agent audio_device balloon bios boot_order cdrom clone c
     serial_device sockets start_on_boot started startup swap tpm_state unprivileged usb usbs vcpus vga virtiofs watchdog";
 /// What a machine is known by. bpg's container has its name within `initialization`.
 const NAMING: [&str; 5] = ["name", "hostname", "vm_id", "vmid", "initialization"];
+/// What is worked out of `initialization`, whose other parts may hold a secret.
+const FIRST_BOOT: [&str; 3] = ["hostname", "ip_config", "dns"];
+/// The provider knows a VM's template only by its id. A map of guests tends to have its name under this key.
+const TEMPLATE: &str = "template";
 
+#[derive(Default)]
 pub struct WrittenMachine {
     /// The type of its resource.
     pub kind: String,
@@ -23,6 +28,9 @@ pub struct WrittenMachine {
     pub vm_id: Option<String>,
     /// Its arguments, with a list for each kind of block. What is sensitive is unknown.
     pub hardware: Value,
+    /// bpg's block `initialization`.
+    pub first_boot: Value,
+    pub template: Option<String>,
 }
 
 impl WrittenMachine {
@@ -30,6 +38,7 @@ impl WrittenMachine {
     pub(super) fn new(resource: &Value, mut hardware: Value) -> Self {
         let [name, hostname, vm_id, vmid, initialization] =
             NAMING.map(|key| hardware.as_object_mut().and_then(|all| all.remove(key)).unwrap_or_default());
+        let template = hardware.as_object_mut().and_then(|all| all.remove(TEMPLATE));
         let (kind, label) = resource["name"].as_str().and_then(|name| name.split_once("--")).unwrap_or_default();
         let names = [&name, &hostname, &initialization[0]["hostname"], &resource["index"]];
         let names = names.into_iter().filter(|name| !crate::fleet::is_unknown(name)).filter_map(Value::as_str);
@@ -40,6 +49,8 @@ impl WrittenMachine {
             names: names.map(String::from).chain(keys).chain([numbered]).collect(),
             vm_id: vm_id.as_u64().or(vmid.as_u64()).map(|id| id.to_string()),
             hardware,
+            first_boot: initialization[0].clone(),
+            template: template.as_ref().and_then(Value::as_str).map(String::from),
         }
     }
 }
@@ -54,7 +65,10 @@ pub(super) fn stand_in(block: &Block, text: &str) -> Option<String> {
     let rules = lifecycle().flat_map(|body| body.get_blocks("precondition")).map(Span::span);
     let rules = rules.chain(lifecycle().filter_map(|body| body.get_attribute("enabled")).map(Span::span));
     let rules: String = rules.map(|span| Some(format!("{}\n", &text[span?]))).collect::<Option<_>>()?;
-    let input = object(&block.body, text, &is_wanted)?;
+    let mut input = object(&block.body, text, &is_wanted)?;
+    if block.body.has_attribute("for_each") {
+        input = format!("merge({input}, {{ {TEMPLATE} = try(each.value.{TEMPLATE}, null) }})");
+    }
     Some(format!("resource \"terraform_data\" \"{label}\" {{\n{repeats}input = {input}\nlifecycle {{\n{rules}}}\n}}"))
 }
 
@@ -87,7 +101,7 @@ fn object(body: &Body, text: &str, is_wanted: &dyn Fn(&str) -> bool) -> Option<S
 /// What one block, which may be dynamic, adds to the list of its kind.
 fn list(block: &Block, text: &str) -> Option<String> {
     let kind = kind_of(block);
-    let is_wanted = |key: &str| kind != "initialization" || key == "hostname";
+    let is_wanted = |key: &str| kind != "initialization" || FIRST_BOOT.contains(&key);
     if !block.has_ident("dynamic") {
         return Some(format!("[{}]", object(&block.body, text, &is_wanted)?));
     }
