@@ -1,6 +1,6 @@
 """baobab's benchmarks. Every figure is a ratio within one run; see docs/performance.md.
 
-Usage: python3 bench/run.py [--rounds N] [sandbox] [plan] [output] [backup] [scale]
+Usage: python3 bench/run.py [--rounds N] [sandbox] [plan] [rehearsal] [output] [backup] [scale]
 """
 
 from __future__ import annotations
@@ -14,12 +14,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from bench import backup, output, sandbox, scale
+from bench import backup, output, rehearsal, sandbox, scale
 from bench.measure import REPOSITORY
 
 PARTS = {
     "sandbox": sandbox.measure,
     "plan": sandbox.repeated_plan,
+    "rehearsal": rehearsal.measure,
     "output": output.measure,
     "backup": backup.measure,
     "scale": scale.measure,

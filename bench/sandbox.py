@@ -35,11 +35,18 @@ class Bench:
         self.lab = folder / "lab"
         self.times: dict[tuple[str, str], list[float]] = defaultdict(list)
         self.shared: dict[str, Any] = {}
-        parts = ["baobab.yml", "playbooks", ENVIRONMENT, "terraform/modules", ROOT]
+        self.copy("baobab.yml", "playbooks", "terraform/modules")
+        self.add_environment("sandbox")
+
+    def copy(self, *parts: str) -> None:
         for name in run(["git", "ls-files", *parts], REPOSITORY).splitlines():
             (self.lab / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(REPOSITORY / name, self.lab / name)
-        main = self.lab / ROOT / "main.tf"
+
+    def add_environment(self, name: str) -> None:
+        """A shipped one, with six hosts."""
+        self.copy(f"environments/{name}", f"terraform/environments/{name}")
+        main = self.lab / "terraform/environments" / name / "main.tf"
         main.write_text(main.read_text().replace("vms = {\n", "vms = {\n" + MORE_HOSTS, 1))
 
     def baobab(self, *arguments: str) -> str:
@@ -49,10 +56,14 @@ class Bench:
         self.times[case, way].append(seconds(work))
         print(f"{way}: {case}: {self.times[case, way][-1]:.2f} s", file=sys.stderr, flush=True)
 
-    def with_baobab(self) -> None:
+    def forget(self) -> None:
+        """All that an earlier `up` has left in the lab."""
         shutil.rmtree(self.lab / ".baobab", ignore_errors=True)
         shutil.rmtree(self.lab / ENVIRONMENT / "dns", ignore_errors=True)
         (self.lab / ENVIRONMENT / "inventory/hosts.yml").unlink(missing_ok=True)
+
+    def with_baobab(self) -> None:
+        self.forget()
         self.time(FIRST, "baobab", partial(self.baobab, "up", "sandbox", "--yes"))
         self.time(AGAIN, "baobab", partial(self.baobab, "up", "sandbox"))
         self.time(EXEC, "baobab", partial(self.baobab, "exec", "sandbox", "--", "true"))

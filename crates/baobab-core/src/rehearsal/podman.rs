@@ -138,15 +138,7 @@ impl<'a> Podman<'a> {
     async fn start(&self, name: &str, options: Vec<String>, image: &str, command: [&str; 2]) -> Result<u32> {
         let folder = self.runner.folder("pid")?;
         let cmd = podman()
-            .args([
-                "run",
-                "--detach",
-                "--pull=never",
-                "--network=none",
-                "--dns=none",
-                "--no-hosts",
-                "--http-proxy=false",
-            ])
+            .args(["run", "--detach", "--pull=never", "--network=none", "--no-hosts", "--http-proxy=false"])
             .args([
                 "--log-driver=none",
                 "--security-opt=label=disable",

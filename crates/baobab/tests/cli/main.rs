@@ -27,6 +27,7 @@ mod inventories;
 mod opentofu;
 mod platform;
 mod proxmox;
+mod rehearsals;
 mod released;
 mod s3;
 mod sandbox;
