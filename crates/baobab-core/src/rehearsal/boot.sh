@@ -19,6 +19,9 @@ if [[ ! -e /var/lib/first-boot.done ]]; then
   chmod 440 /etc/sudoers.d/00-rehearsal
 fi
 
+# For `ssh --rehearsal`, which doesn't go through sshd.
+echo "export $variables" >/etc/profile.d/00-rehearsal.sh
+
 rm -f /etc/apt/sources.list.d/debian.sources
 [[ ! -e $shared/debian.sources ]] || install -m 644 $shared/debian.sources /etc/apt/sources.list.d/
 

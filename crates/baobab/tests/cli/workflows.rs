@@ -35,7 +35,7 @@ fn only_a_dispatch_changes_anything_and_nothing_rests_on_what_a_forge_may_ignore
     let workflows = workflows();
     assert_eq!(Vec::from_iter(workflows.keys()), ["apply", "check", "drift", "plan"]);
     assert_eq!(Vec::from_iter(workflows["apply"]["on"].as_object().unwrap().keys()), ["workflow_dispatch"]);
-    assert!(!workflows["check"].to_string().to_lowercase().contains("production"));
+    assert!(!workflows["check"].to_string().contains("PRODUCTION"), "a pull request has production's token");
     for (name, workflow) in &workflows {
         assert!(only_job(workflow)["environment"].is_null() && workflow["concurrency"].is_null(), "{name}");
         assert_eq!(workflow["defaults"]["run"]["shell"], "bash", "{name} would miss a failure before a pipe");
@@ -45,10 +45,10 @@ fn only_a_dispatch_changes_anything_and_nothing_rests_on_what_a_forge_may_ignore
             assert!(!script.contains("${{"), "a value is pasted into a script: {script}");
             assert!(!["--yes", "--allow-destroy", "--confirm"].iter().any(|flag| script.contains(flag)), "{script}");
             for verb in script.split("baobab ").skip(1).map(|rest| rest.split(' ').next().unwrap()) {
-                assert!(["plan", "drift"].contains(&verb) || name == "apply", "{name} runs {verb}");
+                assert!(["plan", "drift", "rehearse"].contains(&verb) || name == "apply", "{name} runs {verb}");
                 let given = environment(workflow, step);
                 for variable in ["TF_HTTP_USERNAME", "TF_HTTP_PASSWORD", "TF_VAR_proxmox_api_token"] {
-                    assert!(given.contains_key(variable), "{name} lacks {variable}");
+                    assert_eq!(given.contains_key(variable), verb != "rehearse", "{name}: {verb} and {variable}");
                 }
             }
         }

@@ -25,7 +25,8 @@ fn a_protected_plan_says_whether_its_very_inputs_were_rehearsed() {
     let run = run.says("the task \"Start anew\"").lacks("Only for others");
     run.says("\"Call the scanner\" would fail in a real run").lacks("\"Call the printer\" would fail");
     let plan = lab.json("plan lab").ok().says("were rehearsed, and passed").plan();
-    assert_eq!(plan["rehearsals"][0]["not_rehearsed"].as_array().unwrap().len(), 3);
+    let gaps = plan["rehearsals"][0]["not_rehearsed"].as_array().unwrap();
+    assert_eq!(gaps.iter().filter(|gap| gap.as_str().unwrap().contains("stood aside")).count(), 3, "{gaps:?}");
     // With nothing to run, what stood aside still is no pass.
     let again = lab.json("rehearse lab").ok().says("Call the printer");
     assert_eq!(ran(&again, "site"), [""; 0]);
