@@ -1,5 +1,6 @@
 //! The man pages and the command reference, both made from the help.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use clap::{Arg, ArgAction, Command, CommandFactory};
@@ -41,7 +42,24 @@ pub fn reference() -> String {
     }
     page += "\nEvery command takes these options. Exit codes and JSON events are in [automation](automation.md).\n";
     page += &arguments(root.get_arguments().filter(|arg| arg.is_global_set()));
-    commands.into_iter().map(section).fold(page, |page, section| page + &section)
+    let shared = shared(&commands);
+    page += "\nThese mean the same wherever a command lists them.\n";
+    page += &arguments(shared.iter().copied());
+    commands.into_iter().fold(page, |page, command| page + &section(command, &shared))
+}
+
+fn own_arguments(command: &Command) -> impl Iterator<Item = &Arg> {
+    command.get_arguments().filter(|arg| !arg.is_global_set() && arg.get_id() != "help")
+}
+
+/// The arguments that several commands have, each with the same help in all.
+fn shared<'a>(commands: &[&'a Command]) -> Vec<&'a Arg> {
+    let mut by_name: BTreeMap<String, Vec<&Arg>> = BTreeMap::new();
+    for arg in commands.iter().flat_map(|command| own_arguments(command)) {
+        by_name.entry(arg.to_string()).or_default().push(arg);
+    }
+    let is_shared = |uses: &Vec<&Arg>| uses.len() > 1 && uses.iter().all(|arg| row(arg) == row(uses[0]));
+    by_name.into_values().filter(is_shared).map(|uses| uses[0]).collect()
 }
 
 fn leaves(command: &Command) -> Vec<&Command> {
@@ -53,15 +71,18 @@ fn name_of(command: &Command) -> &str {
     command.get_bin_name().unwrap_or_default().trim_start_matches("baobab ")
 }
 
-fn section(command: &Command) -> String {
+fn section(command: &Command, shared: &[&Arg]) -> String {
     let about = command.get_long_about().or(command.get_about()).unwrap_or_default().to_string();
     let about = about.split("\n\n").map(|part| format!("{}.", part.trim_end_matches('.'))).collect::<Vec<_>>();
     let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
-    let own = command.get_arguments().filter(|arg| !arg.is_global_set() && arg.get_id() != "help");
+    let is_shared = |arg: &&Arg| shared.iter().any(|other| row(other) == row(arg));
+    let (common, own): (Vec<&Arg>, Vec<&Arg>) = own_arguments(command).partition(is_shared);
+    let flags: Vec<String> = common.iter().filter_map(|arg| Some(format!("`--{}`", arg.get_long()?))).collect();
+    let flags = if flags.is_empty() { String::new() } else { format!(" Takes {}.", flags.join(", ")) };
     let examples = command.get_after_help().unwrap_or_default().to_string();
     let examples: String = examples.lines().skip(1).map(|line| format!("{}\n", &line[2..])).collect();
-    let (name, about, table) = (name_of(command), about.join(" "), arguments(own));
-    format!("\n## {name}\n\n`{usage}`\n\n{about}\n{table}\n```sh\n{examples}```\n")
+    let (name, about, table) = (name_of(command), about.join(" "), arguments(own.into_iter()));
+    format!("\n## {name}\n\n`{usage}`\n\n{about}{flags}\n{table}\n```sh\n{examples}```\n")
 }
 
 fn arguments<'a>(args: impl Iterator<Item = &'a Arg>) -> String {
