@@ -51,6 +51,7 @@ pub struct Configure<'a> {
     failed: BTreeSet<String>,
     /// DNS servers whose answers have been found to match.
     verified: BTreeSet<String>,
+    unasked: Vec<(String, String)>,
     /// Hosts on which a playbook began.
     played: BTreeSet<String>,
     /// Those of them that a task has changed.
@@ -117,6 +118,7 @@ impl<'a> Configure<'a> {
             reached: BTreeSet::new(),
             failed: BTreeSet::new(),
             verified: BTreeSet::new(),
+            unasked: Vec::new(),
             played: BTreeSet::new(),
             altered: BTreeSet::new(),
             partial: false,
@@ -219,9 +221,15 @@ impl<'a> Configure<'a> {
                 .skipped(health::STEP, if env.health.is_empty() { "the settings have no health key" } else { idle });
             return Ok(());
         }
-        let failures = health::Health::new(session, self.desired, &self.ssh).demand(&due, tolerated).await?;
-        self.fail(failures);
+        let demanded = health::Health::new(session, self.desired, &self.ssh).demand(&due, tolerated).await?;
+        self.fail(demanded.failures);
+        self.unasked.extend(demanded.unasked);
         Ok(())
+    }
+
+    /// A host, and a check of it that could not be asked.
+    pub fn unasked(&self) -> &[(String, String)] {
+        &self.unasked
     }
 
     pub async fn wait_for(&mut self, hosts: &BTreeSet<String>) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::copies::Gaps;
 use super::describe::Version;
 use crate::ansible::Outcome;
 use crate::config::Stage;
@@ -98,6 +99,7 @@ pub async fn run(
     limit: Option<&str>,
     upgraded: &BTreeSet<String>,
     aside: &mut Aside,
+    gaps: &mut Gaps,
 ) -> Result<()> {
     let (mut playbooks, reporter) = (Playbooks::new(version, limit)?, version.session.reporter);
     let mut note = |outcomes: &[Outcome]| {
@@ -130,6 +132,9 @@ pub async fn run(
         }
         playbooks.hosts.verify().await?;
         playbooks.hosts.check(&playbooks.copies(), &BTreeSet::new()).await?;
+        for (host, check) in playbooks.hosts.unasked() {
+            gaps.add(format!("the check {check}, which could not be asked"), host);
+        }
         playbooks.hosts.show_diffs(true);
         fail_on(restless(&playbooks.stage(Stage::Site, " again").await?))
     };

@@ -130,8 +130,15 @@ impl<'a> Podman<'a> {
     /// Gives the image's id. It keeps the container's label.
     pub async fn save(&self, host: &str) -> Result<String> {
         let name = format!("localhost/{}:{}", self.prefix, Self::short(host).replace('-', "_"));
-        let cmd = podman().args(["commit", "--quiet", "--pause", &self.container(host), &name]);
-        self.run(cmd, &format!("saving the copy of {host}")).await
+        let commit = async |pause: &str| {
+            let cmd = podman().args(["commit", "--quiet", pause, &self.container(host), &name]);
+            self.run(cmd, &format!("saving the copy of {host}")).await
+        };
+        // With cgroups v1, only root can pause a container.
+        match commit("--pause=true").await {
+            Err(_) => commit("--pause=false").await,
+            saved => saved,
+        }
     }
 
     /// Gives its first process. It has no network but its loopback.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Wish;
 use super::cache::{self, Cache, Saved};
-use super::copies;
+use super::copies::Gaps;
 use super::describe::Version;
 use super::fleet::Fleet;
 use super::playbooks::{self, Aside};
@@ -67,30 +67,34 @@ impl Trial<'_> {
         }
         fleet.become_that_of(now, &cached).await?;
 
-        let mut aside = Aside::new();
-        let ended = playbooks::run(now, limit, &upgraded, &mut aside).await;
+        let (mut aside, mut gaps) = (Aside::new(), Gaps::default());
+        let ended = playbooks::run(now, limit, &upgraded, &mut aside, &mut gaps).await;
         reporter.interrupt.check()?;
-        self.conclude(ended.is_ok(), &cached, &aside)?;
+        self.conclude(ended.is_ok(), &cached, &aside, gaps)?;
         ended.map_err(of_copies)?;
-        if aside.keys().any(|host| now.copies.contains_key(host)) {
+        let played = aside.keys().filter(|host| now.copies.contains_key(*host)).count();
+        if played > 0 {
             let step = reporter.step("cache")?;
-            cache.save(now, self.podman, &origins, &cached, &aside).await?;
+            // The rehearsal has passed all the same, as on a disk that is too full for the images.
+            match cache.save(now, self.podman, &origins, &cached, &aside).await {
+                Ok(()) => step.done(count(played, "image")),
+                Err(unsaved) => unsaved.problems.into_iter().for_each(|why| reporter.warn(why)),
+            }
             self.podman.keep_images(&cache.images()).await?;
-            step.done(count(aside.keys().filter(|host| now.copies.contains_key(*host)).count(), "image"));
         }
         Ok(())
     }
 
     /// Says what was not rehearsed, and leaves the result for plans to find.
-    fn conclude(&self, passed: bool, cached: &BTreeMap<String, Saved>, aside: &Aside) -> Result<()> {
-        let (session, mut tasks) = (self.now.session, copies::Gaps::default());
+    fn conclude(&self, passed: bool, cached: &BTreeMap<String, Saved>, aside: &Aside, mut gaps: Gaps) -> Result<()> {
+        let session = self.now.session;
         let (env, reporter) = (&session.env, session.reporter);
         let skipped =
             cached.iter().filter(|(host, _)| !aside.contains_key(*host)).map(|(host, saved)| (host, &saved.aside));
         for (host, own) in aside.iter().chain(skipped) {
-            own.iter().for_each(|task| tasks.add(format!("the task \"{task}\", which stood aside"), host));
+            own.iter().for_each(|task| gaps.add(format!("the task \"{task}\", which stood aside"), host));
         }
-        let not_rehearsed = [self.now.gaps.lines(), tasks.lines()].concat();
+        let not_rehearsed = [self.now.gaps.lines(), gaps.lines()].concat();
         if !not_rehearsed.is_empty() {
             reporter.finding("rehearsal", Verdict::Skipped, problem("not rehearsed:").with(&not_rehearsed));
         }

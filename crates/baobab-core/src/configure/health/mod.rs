@@ -68,6 +68,13 @@ pub struct Health<'a> {
     absent: BTreeMap<String, Obstacle>,
 }
 
+pub struct Demanded {
+    /// Each with its host.
+    pub failures: Vec<(String, Problem)>,
+    /// A host, and a check of it that could not be asked.
+    pub unasked: Vec<(String, String)>,
+}
+
 impl<'a> Health<'a> {
     pub fn new(session: &'a Session<'a>, desired: &'a Desired, ssh: &'a Ssh<'a>) -> Self {
         let remote = Remote { session, ssh, survey: &desired.survey };
@@ -88,14 +95,11 @@ impl<'a> Health<'a> {
     }
 
     /// The step that ends a run. Gives the failures, but for those of `tolerated` checks, which are only warned of.
-    pub async fn demand(
-        &self,
-        hosts: &BTreeSet<String>,
-        tolerated: &BTreeSet<String>,
-    ) -> Result<Vec<(String, Problem)>> {
+    pub async fn demand(&self, hosts: &BTreeSet<String>, tolerated: &BTreeSet<String>) -> Result<Demanded> {
         let (env, reporter) = (&self.remote.session.env.name, self.remote.session.reporter);
         let step = reporter.step(STEP)?;
         let (report, mut failures) = (self.patiently(hosts, &step).await?, Vec::new());
+        let mut unasked = Vec::new();
         for (host, readings) in report.by_host() {
             let before = failures.len();
             for (reading, problem) in readings.iter().filter_map(|reading| Some((reading, reading.problem(env)?))) {
@@ -105,7 +109,10 @@ impl<'a> Health<'a> {
                     }
                     true => failures
                         .push((host.to_string(), problem.at(format!("tried for {} s", reading.tried_for.as_secs())))),
-                    false => reporter.warn(problem),
+                    false => {
+                        unasked.push((host.to_string(), reading.check.clone()));
+                        reporter.warn(problem);
+                    }
                 }
             }
             let state = match readings.iter().any(|reading| reading.standing != Standing::Passed) {
@@ -119,7 +126,7 @@ impl<'a> Health<'a> {
             failures.is_empty(),
             format!("{} of {} healthy", report.healthy().len(), count(hosts.len(), "host")),
         );
-        Ok(failures)
+        Ok(Demanded { failures, unasked })
     }
 
     async fn all(&self, hosts: &BTreeSet<String>, step: Option<&Step<'_>>) -> Result<Report> {

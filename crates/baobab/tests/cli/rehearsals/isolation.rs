@@ -148,6 +148,8 @@ fn secrets_reach_the_copies_masked_and_stay_in_no_file() {
         assert_eq!(files_holding(&lab, secret), [""; 0]);
     }
     lab.baobab("ssh lab app1 --rehearsal -- cat /etc/app").ok().says(&SECRETS.join(" "));
+    // Copies and their images lie below this folder.
+    lab.sh("stat -c %a \"$(podman --runtime runc info --format '{{.Store.GraphRoot}}')\"").ok().says("700");
 }
 
 #[test]

@@ -15,14 +15,15 @@ fn a_protected_plan_says_whether_its_very_inputs_were_rehearsed() {
         "{ name: Only for others, fail: {}, when: \"'db' in group_names\" }",
     ]);
     let set_word = |word: &str| lab.write("playbooks/group_vars/all.yml", format!("word: {word}\n"));
-    set_word("wrong").append(Lab::SETTINGS, "protected: true\n");
+    set_word("wrong").append(Lab::SETTINGS, "protected: true\nhealth: { web: [{ tcp: 22 }] }\n");
     lab.baobab("plan lab").ok().says("these inputs have not been rehearsed").says("baobab rehearse lab");
     lab.baobab("rehearse lab").exits(1).says("at \"Check the word\"");
     lab.baobab("plan lab --format markdown").ok().says("were rehearsed, and FAILED");
 
     let run =
         set_word("right").baobab("rehearse lab").ok().says("app1: the task \"Call the printer\", which stood aside");
-    let run = run.says("the task \"Start anew\"").lacks("Only for others");
+    let run =
+        run.says("the task \"Start anew\"").says("the check tcp 22, which could not be asked").lacks("Only for others");
     run.says("\"Call the scanner\" would fail in a real run").lacks("\"Call the printer\" would fail");
     let plan = lab.json("plan lab").ok().says("were rehearsed, and passed").plan();
     let gaps = plan["rehearsals"][0]["not_rehearsed"].as_array().unwrap();
