@@ -36,7 +36,8 @@ def rehearsals(bench: Bench) -> list[float]:
 def measure(folder: Path, rounds: int) -> None:
     bench = Bench(folder)
     bench.add_environment("production")
-    shutil.copy(bench.lab / ROOT / "terraform.tfvars.example", bench.lab / ROOT / "terraform.tfvars")
+    values = bench.lab / ROOT / "terraform.tfvars"
+    shutil.copy(f"{values}.example", values)
     ups, rehearsed = [], []
     for number in range(rounds):
         if number % 2:

@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from bench.by_hand import ROOT, ByHand
+from bench.by_hand import ByHand
 from bench.measure import REPOSITORY, run, seconds, spread, table, write_files
 
 WAYS = ["baobab", "by hand", "tuned"]

@@ -53,7 +53,9 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def v2_runner_on_skipped(self, result: Any) -> None:
         # Ansible 2.19 gave a result's parts public names.
         prefix = "" if hasattr(type(result), "task") else "_"
-        host, task, outcome = (getattr(result, prefix + part) for part in ("host", "task", "result"))
+        host, task, outcome = (
+            getattr(result, prefix + part) for part in ("host", "task", "result")
+        )
         # An old Ansible doesn't say which condition it was, and with no_log none does.
         if VARIABLE in str(outcome.get("false_condition", task.when)):
             self._emit("aside", host=host.get_name(), task=task.get_name())
