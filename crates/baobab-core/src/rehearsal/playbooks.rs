@@ -67,10 +67,7 @@ pub async fn build(version: &Version<'_>, limit: Option<&str>, commit: &str) -> 
 }
 
 /// The hosts on which each task changed something, by the task and its diff.
-fn changes<'o>(
-    outcomes: &'o [Outcome],
-    of: impl Fn(&String) -> bool,
-) -> Vec<(&'o String, Vec<&'o str>, Vec<&'o String>)> {
+fn changes(outcomes: &[Outcome], of: impl Fn(&String) -> bool) -> Vec<(&String, Vec<&str>, Vec<&String>)> {
     let mut found: Vec<(_, _, Vec<_>)> = Vec::new();
     for (host, tasks) in outcomes.iter().flat_map(|outcome| &outcome.recap.changed).filter(|(host, _)| of(host)) {
         for (task, diff) in tasks.iter().map(|(task, diff)| (task, preview::diff_lines(diff))) {
