@@ -114,7 +114,7 @@ pub enum Verb {
     #[command(after_help = examples!(
         "baobab rehearse production",
         "baobab rehearse production --from main   # the upgrade, with each file's diff",
-        "baobab rehearse production --keep        # leave it running, for ssh --rehearsal",
+        "baobab rehearse production --keep        # leave it for ssh --rehearsal",
         "baobab rehearse production --remove",
     ))]
     Rehearse(Rehearse),
