@@ -77,6 +77,7 @@ def cut_down() -> None:
     # Port 53 is then closed to containers, as on a host that is no DNS server.
     dns = [{"port": 53, "proto": proto, "from": ["10.20.0.0/24"]} for proto in ("udp", "tcp")]
     set_variable("baseline_group_ports", {"dns": dns, "web": [{"port": 80}]})
+    set_variable("baseline_replaces", {"baseline_group_ports": ["baobab_hosts"]})
 
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", SECOND_KEY)
     set_variable("baseline_authorized_keys", [SECOND_KEY.with_suffix(".pub").read_text()])
