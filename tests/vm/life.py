@@ -195,8 +195,9 @@ def test_containers_reach_podmans_dns_and_the_rest_once_trusted() -> None:
     with bind_stopped():
         assert in_container("nslookup -type=a box.dns.podman") == "reached"
         assert in_container(connect) == "blocked"
-        lab.set_variable("baseline_trusted_interfaces", ["podman*"])
-        baobab("deploy staging --tags baseline")
+    lab.set_variable("baseline_trusted_interfaces", ["podman*"])
+    baobab("deploy staging --tags baseline")
+    with bind_stopped():
         assert in_container(connect) == "reached"
 
 
