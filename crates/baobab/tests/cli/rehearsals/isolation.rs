@@ -6,9 +6,9 @@ use crate::secrets::files_holding;
 
 /// The hand-kept host's. Here it is an address of the test's own namespace, which is outside the rehearsal.
 const NAS: &str = "10.98.0.5";
-/// It notes every connection and datagram, by whichever way.
+/// It notes the first connection or datagram, by whichever way, and keeps the other ways open for the caller.
 const LISTENER: &str = r#"
-import select, socket, sys
+import select, signal, socket, sys
 ways = [(socket.AF_INET, socket.SOCK_STREAM, (sys.argv[1], port)) for port in (22, 80, 443)]
 ways += [(socket.AF_INET, socket.SOCK_DGRAM, (sys.argv[1], 53)), (socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 8022))]
 ways += [(socket.AF_UNIX, socket.SOCK_STREAM, path) for path in (sys.argv[2], "\0lab-agent")]
@@ -18,6 +18,7 @@ for server, (_, kind, address) in zip(servers, ways):
     kind == socket.SOCK_DGRAM or server.listen()
 print("listening", flush=True)
 print("reached", select.select(servers, [], [])[0], flush=True)
+signal.pause()
 "#;
 /// Tries each of those ways, and fails if one is open.
 const CALLER: &str = r#"
