@@ -207,7 +207,8 @@ fn a_name_that_baobab_chooses_is_a_free_one() {
     lab.make("staging");
     lab.edit(MAIN_TF, "2048", "4096");
     for (prefix, command) in [("baobab-", "snapshot create staging"), ("baobab-auto-", "up staging --yes --snapshot")] {
-        let coming = lab.sh("for ahead in $(seq 0 29); do date -u -d \"$ahead seconds\" +%Y%m%d-%H%M%S; done").ok();
+        // The clock is read once, or a tick would leave a free name among them.
+        let coming = lab.sh("now=$(date +%s); seq -f @%.0f $now $((now + 29)) | date -u -f - +%Y%m%d-%H%M%S").ok();
         let taken: BTreeSet<String> = coming.stdout.lines().map(|time| format!("{prefix}{time}")).collect();
         for name in &taken {
             lab.order(json!(["add_snapshot", DNS2, name, "Taken by hand", 1]));
